@@ -1,0 +1,34 @@
+"""The command line. Each command parses its arguments, calls the library and prints, and imports it only to run."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from jaxsurg import __version__
+from jaxsurg.cli import train
+from jaxsurg.errors import InputError
+
+COMMANDS = {"train": train}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0, 1 for problems that `check` found, 2 for bad input, 3 if a member diverged."""
+    parser = argparse.ArgumentParser(prog="jaxsurg", description="Surgical workflow recognition in JAX.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
+    args, unknown = parser.parse_known_args(arguments)
+    args.overrides = unknown
+    if unknown and args.command != "train":
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    try:
+        return COMMANDS[args.command].run(args)
+    except InputError as error:
+        print(f"jaxsurg: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"jaxsurg: {error.filename or 'a file could not be written'}: {error.strerror or error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("jaxsurg: interrupted.", file=sys.stderr)
+        return 130
+    return 2

@@ -1,0 +1,46 @@
+"""Train and score a config on every fold. The same command again resumes."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.epilog = "Any option of the config can be set too, as in --temporal.steps 500. --options lists them."
+    add = parser.add_argument
+    add("--config", required=True, metavar="FILE|NAME", help="a Python file, or a shipped config such as grad")
+    add("--data", type=Path, metavar="DIR", help="a dataset as downloaded, or a manifest's folder (default: a demo)")
+    add("--out", type=Path, metavar="RUN", help="the run's folder (default: runs/CONFIG-DATASET)")
+    add("--folds", nargs="+", metavar="NAME", help="only these folds")
+    add("--seeds", nargs="+", type=int, default=[0], metavar="N", help="a model per fold for each (default: 0)")
+    add("--exclude", nargs="+", action="extend", default=[], metavar="ID", help="recordings to leave out")
+    add("--cache", type=Path, metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    add("--stack", type=int, metavar="N", help="the most models to train at once (default: as many as fit)")
+    add("--checkpoint-s", type=float, default=120, metavar="S", help="seconds between checkpoints (default: 120)")
+    add("--profile", action="store_true", help="write a trace to RUN/profile")
+    add("--options", action="store_true", help="list the config's options and their values")
+
+
+def run(args: Namespace) -> int:
+    from jaxsurg.data.cache import Cache
+    from jaxsurg.data.simulate import demo_dataset
+    from jaxsurg.methods.configs import load_config, override
+    from jaxsurg.methods.experiment import cross_validate
+
+    config = load_config(args.config)
+    # Shrinking comes first, so that a demo keeps the options that were asked for.
+    config = override(
+        config if args.data or args.options else config.demo(), args.overrides + ["--help"] * args.options
+    )
+    results = cross_validate(
+        config,
+        args.data or demo_dataset(Cache(args.cache)),
+        args.out or Path("runs", f"{Path(args.config).stem}-{args.data.resolve().name if args.data else 'demo'}"),
+        folds=args.folds,
+        seeds=args.seeds,
+        exclude=args.exclude,
+        cache=args.cache,
+        stack=args.stack,
+        checkpoint_s=args.checkpoint_s,
+        profile=args.profile,
+    )
+    return 0 if results["complete"] else 3

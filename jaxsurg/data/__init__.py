@@ -1,0 +1,1 @@
+"""From files to batches. It knows no model, and nothing here imports JAX."""

@@ -1,0 +1,154 @@
+"""Opening a recording's streams and putting them on one clock."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.config import DataConfig
+from jaxsurg.data.features import read_features
+from jaxsurg.data.frames import Video
+from jaxsurg.data.kinematics import read_kinematics
+from jaxsurg.data.labels import read_labels
+from jaxsurg.data.paths import parts_of
+from jaxsurg.data.recording import (
+    MAX_DURATION_S,
+    TOLERANCE_S,
+    Recording,
+    Segments,
+    Source,
+    latest,
+    period,
+    step_count,
+)
+from jaxsurg.errors import InputError
+from jaxsurg.storage import digest
+
+
+class Span(NamedTuple):
+    """The time that a stream covers."""
+
+    path: Path
+    start_s: float
+    end_s: float
+    hz: float
+
+
+@dataclass
+class Aligned:
+    """A recording sampled at the times k / hz. Each stream gives its last sample at or before each time."""
+
+    id: str
+    group: str
+    hz: float
+    spans: dict[str, Span] = field(default_factory=dict)
+    video: Video | None = None
+    kinematics: np.ndarray | None = None
+    columns: tuple[str, ...] = ()
+    features: dict[str, Path] = field(default_factory=dict)
+    """Ready-made features in the cache, by fold."""
+    feature_shapes: set[tuple[int, int]] = field(default_factory=set)
+    labels: Segments = field(default_factory=Segments.none)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def duration_s(self) -> float:
+        """Until the last stream ends. Labels have no say, so that they cannot change a prediction."""
+        return max((span.end_s for span in self.spans.values()), default=0.0)
+
+    @property
+    def steps(self) -> int:
+        return step_count(self.duration_s, self.hz)
+
+    @property
+    def times(self) -> np.ndarray:
+        return np.arange(self.steps) / self.hz
+
+    def key(self, fold: str) -> str:
+        """A hash of all that a fold takes from this recording."""
+        inputs = self.video and self.video.key, self.kinematics, self.features and self.features[fold].stem
+        return digest(inputs, self.labels.starts, self.labels.ends, self.labels.labels.tolist())
+
+
+def _span(name: str, path: Path, times: np.ndarray, end_s: float | None = None) -> Span:
+    usual = period(times)
+    if times[0] > TOLERANCE_S:
+        raise InputError(f"{path} starts at {times[0]:.1f} s, and a recording starts at 0. Set {name}_offset_s.")
+    if times[-1] > MAX_DURATION_S:
+        raise InputError(f"{path} lasts {times[-1] / 3600:.1f} hours, and the limit is 24. Are its times in seconds?")
+    if usual > TOLERANCE_S:
+        raise InputError(f"{path} has a sample every {usual:g} s, and the limit is 2 s. Are its times in seconds?")
+    if len(holes := np.flatnonzero((np.diff(times) > TOLERANCE_S) & (times[1:] > 0))):
+        raise InputError(f"{path} has a hole from {times[holes[0]]:.1f} s to {times[holes[0] + 1]:.1f} s.")
+    return Span(path, float(times[0]), float(times[-1] + usual if end_s is None else end_s), 1 / (usual or np.inf))
+
+
+def _add_video(into: Aligned, source: Source, cache: Cache) -> None:
+    into.video = Video.open(source, into.hz, cache)
+    edges = into.video.edges(cache)
+    into.spans["video"] = _span("video", source.path, edges[:-1], edges[-1])
+
+
+def _add_features(into: Aligned, source: Source, folds: Sequence[str], cache: Cache) -> None:
+    features = None
+    for fold in folds:
+        if features is None or "{fold}" in str(source.path):
+            features = read_features(source, fold, into.hz, cache)
+            span = _span("features", source.path, features.times)
+            if into.spans.setdefault("features", span) != span:
+                raise InputError(f"{source.path} has another length for fold {fold} than for fold {folds[0]}.")
+        into.features[fold] = features.entry
+        into.feature_shapes.add(features.shape)
+
+
+def _add_kinematics(into: Aligned, source: Source, columns: Sequence[str] | None) -> None:
+    times, values, into.columns = read_kinematics(source, columns)
+    span = into.spans["kinematics"] = _span("kinematics", source.path, times)
+    into.kinematics = values[latest(times, np.arange(step_count(span.end_s, into.hz)) / into.hz)]
+
+
+def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None:
+    path, *others = parts_of(source.path)
+    if others:
+        raise InputError(f"{source.path} matches {len(others) + 1} files, and a recording's labels are one file.")
+    duration = into.duration_s - source.offset_s if into.spans else None
+    read = source.read_labels(path) if source.read_labels else read_labels(path, source.hz, duration)
+    labels = Segments(read.starts + source.offset_s, read.ends + source.offset_s, read.labels)
+    if into.spans and labels.end > into.duration_s + TOLERANCE_S:
+        raise InputError(
+            f"{path}: the labels run to {labels.end:.1f} s, and the recording ends at {into.duration_s:.1f} s. "
+            "Are their times in seconds, and is hz right?"
+        )
+    into.labels = labels.renamed(names)
+
+
+def align(
+    recording: Recording, streams: Sequence[str], config: DataConfig, folds: Sequence[str], cache: Cache
+) -> Aligned:
+    """Opens the named streams and any labels. What is wrong with them is listed in `problems`, not raised."""
+    aligned = Aligned(recording.id, recording.group, config.hz)
+    adders: dict[str, Callable[[Aligned, Source], None]] = {
+        "video": partial(_add_video, cache=cache),
+        "features": partial(_add_features, folds=folds, cache=cache),
+        "kinematics": partial(_add_kinematics, columns=config.columns),
+        "labels": partial(_add_labels, names=config.label_names),
+    }
+    for name in (*streams, "labels"):
+        if name in recording.streams:
+            try:
+                adders[name](aligned, recording.streams[name])
+            except InputError as error:
+                aligned.problems.append(str(error))
+            except (PermissionError, IsADirectoryError) as error:
+                aligned.problems.append(f"{error.filename}: {error.strerror}.")
+        elif name != "labels":
+            aligned.problems.append(f"it has no {name} stream.")
+    spans = sorted(aligned.spans.values(), key=lambda span: span.end_s)
+    if spans and spans[-1].end_s - spans[0].end_s > TOLERANCE_S:
+        ends = " and ".join(f"{span.path} ends at {span.end_s:.1f} s" for span in (spans[0], spans[-1]))
+        aligned.problems.append(f"its streams' durations differ by more than {TOLERANCE_S:g} s: {ends}.")
+    return aligned

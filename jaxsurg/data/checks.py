@@ -1,0 +1,135 @@
+"""Everything that has to be right about a dataset before training, found in one pass."""
+
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from jaxsurg.data.align import Aligned, align
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.config import DataConfig
+from jaxsurg.data.frames import usable_cores
+from jaxsurg.data.paths import natural
+from jaxsurg.data.recording import MAX_CLASSES, Dataset, Fold
+from jaxsurg.data.splits import default_protocol, make_folds, select
+from jaxsurg.errors import InputError
+from jaxsurg.storage import digest
+
+
+class Problem(NamedTuple):
+    recording: str | None
+    """None if it concerns the dataset as a whole."""
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.recording}: {self.message}" if self.recording else self.message
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The recordings that some folds use, aligned, and what is wrong with them."""
+
+    dataset: Dataset
+    protocol: str
+    folds: tuple[Fold, ...]
+    streams: tuple[str, ...]
+    recordings: Mapping[str, Aligned]
+    problems: list[Problem]
+
+    def classes(self, ids: Sequence[str]) -> list[str]:
+        return sorted({str(label) for i in ids for label in self.recordings[i].labels.labels}, key=natural)
+
+    def describe(self, fold: Fold) -> dict[str, Any]:
+        """A fold as a run stores it, with hashes of its data and of the list of recordings that it was cut from."""
+        return {
+            "train": list(fold.train),
+            "test": list(fold.test),
+            "groups": [self.recordings[i].group for i in fold.test],
+            "data": digest([self.recordings[i].key(fold.name) for i in fold.train + fold.test]),
+            "dataset": digest([(r.id, r.group) for r in self.dataset.recordings]),
+        }
+
+    def require_sound(self) -> None:
+        if not self.problems:
+            return
+        lines = [f"{self.dataset.path} cannot be trained on as it is:", *(f"  {p}" for p in self.problems)]
+        faulty = list(dict.fromkeys(p.recording for p in self.problems if p.recording))
+        if 0 < len(faulty) < len(self.recordings):
+            lines.append(f"Mend the files, or leave those recordings out with --exclude {shlex.join(faulty)}")
+        raise InputError("\n".join(lines))
+
+
+def _match_columns(recordings: Sequence[Aligned]) -> Iterator[Problem]:
+    """Puts every recording's kinematics in the column order that most have."""
+    for usual, _ in Counter(r.columns for r in recordings if r.kinematics is not None).most_common(1):
+        for r in recordings:
+            if r.kinematics is None:
+                continue
+            if differing := set(r.columns) ^ set(usual):
+                names = ", ".join(sorted(differing, key=natural))
+                yield Problem(r.id, f"{r.spans['kinematics'].path} differs from the others in the columns {names}.")
+            else:
+                r.kinematics, r.columns = r.kinematics[:, [r.columns.index(name) for name in usual]], usual
+
+
+def _feature_shapes(recordings: Sequence[Aligned]) -> Iterator[Problem]:
+    for usual, _ in Counter(shape for r in recordings for shape in r.feature_shapes).most_common(1):
+        for r in recordings:
+            for shape in r.feature_shapes - {usual}:
+                cause = f"has (views, channels) of {shape} where others have {usual}. Time is the first axis."
+                yield Problem(r.id, f"{r.spans['features'].path} {cause}")
+
+
+def _label_names(recordings: Sequence[Aligned]) -> Iterator[Problem]:
+    users: dict[str, list[str]] = defaultdict(list)
+    for r in recordings:
+        for label in dict.fromkeys(map(str, r.labels.labels)):
+            users[label].append(r.id)
+    if len(users) > MAX_CLASSES:
+        yield Problem(None, f"The labels name {len(users)} classes, and the limit is {MAX_CLASSES}.")
+        return
+    usual: dict[str, str] = {}
+    for label in sorted(users, key=lambda label: -len(users[label])):
+        spelling = usual.setdefault(re.sub(r"[\s_]|(?<=[0-9])\.0$", "", label.casefold()), label)
+        for user in users[label] if spelling != label else ():
+            advice = f"Spell them alike, or pass --data.rename {shlex.join([label, spelling])}"
+            yield Problem(user, f"the label {label!r} differs from {spelling!r} only by case or spacing. {advice}")
+
+
+def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator[Problem]:
+    if not folds:
+        yield Problem(None, "The split has no folds.")
+    # Ready-made features may differ by fold, but two copies of a recording would be alike in each.
+    contents = {
+        i: [r.video and r.video.content, r.kinematics is not None and digest(r.kinematics), *r.features.values()][:3]
+        for i, r in recordings.items()
+    }
+    for fold in folds:
+        if not any(len(recordings[i].labels.labels) or recordings[i].problems for i in fold.train):
+            yield Problem(None, f"Fold {fold.name} has no labelled recording to train on.")
+        if not fold.test:
+            yield Problem(None, f"Fold {fold.name} has no recording to test on.")
+        trained = {content: i for i in fold.train for content in contents[i] if content}
+        for i in fold.test:
+            for twin in {trained[content] for content in contents[i] if content in trained}:
+                yield Problem(i, f"it has the same data as {twin}, which is on the other side of the split.")
+
+
+def check_dataset(dataset: Dataset, config: DataConfig, cache: Cache, only: Sequence[str] | None = None) -> Checked:
+    """Opens the config's streams of every recording that the folds use: all folds, or `only` some."""
+    protocol = config.protocol or default_protocol(dataset)
+    folds = select(make_folds(dataset, protocol, config.k), only)
+    ready_made = all("features" in recording.streams for recording in dataset.recordings)
+    streams = tuple("features" if name == "video" and ready_made else name for name in config.streams)
+    used, names = {i for fold in folds for i in fold.train + fold.test}, [fold.name for fold in folds]
+    with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
+        wanted = [r for r in dataset.recordings if r.id in used]
+        aligned = list(pool.map(lambda r: align(r, streams, config, names, cache), wanted))
+    recordings = {r.id: r for r in aligned}
+    problems = [Problem(r.id, message) for r in aligned for message in r.problems]
+    problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_label_names(aligned)]
+    problems += _folds(folds, recordings)
+    return Checked(dataset, protocol, folds, streams, recordings, list(dict.fromkeys(problems)))

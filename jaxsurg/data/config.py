@@ -1,0 +1,32 @@
+"""The part of every config that says how to read a dataset."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from jaxsurg.options import Positive, Size
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    """What to take from a dataset."""
+
+    streams: tuple[Literal["video", "kinematics"], ...] = ("video", "kinematics")
+    """The inputs. Where every recording has ready-made features, they stand in for video."""
+    hz: Positive = 5.0
+    """The rate at which the model reads and predicts."""
+    columns: tuple[str, ...] | None = None
+    """Kinematics columns, by name or by a pattern such as 'left_*'. None takes the dataset's default."""
+    protocol: str | None = None
+    """How to split. None takes the official split if there is one, and otherwise leaves one group out."""
+    k: Size = 5
+    """Folds of the k-fold protocol."""
+    rename: tuple[tuple[str, str], ...] = ()
+    """Pairs of a label and the class that it counts as."""
+    ignore: tuple[str, ...] = ()
+    """Labels that count as unlabelled time."""
+
+    @property
+    def label_names(self) -> dict[str, str]:
+        """What labels become, where "" is unlabelled."""
+        renamed = {old: "" if new in self.ignore else new for old, new in self.rename}
+        return renamed | dict.fromkeys(self.ignore, "")

@@ -1,0 +1,101 @@
+"""A folder whose `manifest.csv` has a row per recording."""
+
+import difflib
+import math
+import re
+from pathlib import Path
+
+from jaxsurg.data.paths import natural
+from jaxsurg.data.recording import Dataset, Fold, Recording, Source
+from jaxsurg.data.splits import fold_name
+from jaxsurg.data.tables import NUMBER, Table, parse, read_text, sniff
+from jaxsurg.errors import InputError
+
+STREAMS = ("video", "kinematics", "features", "labels")
+COLUMNS = ("id", "group", "split", "hz", *STREAMS, *(f"{stream}_offset_s" for stream in STREAMS))
+SIMULATED_MARK = "SIMULATED.txt"
+SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SIDES |= dict.fromkeys(("val", "valid", "validation"), "validation")
+FILE_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}")
+
+
+def _table(path: Path) -> Table:
+    text = read_text(path)
+    layout = sniff(text, COLUMNS)
+    if not layout.rows:
+        raise InputError(f"{path} is empty.")
+    table = parse(path, text, layout, has_header=True, text_columns=range(len(layout.rows[0])))
+    header = table.header or []
+    if "id" not in header:
+        raise InputError(f"{path} needs a header with an id column.")
+    for name in filter(None, header):
+        if header.count(name) > 1:
+            raise InputError(f"{path} has two columns named {name}.")
+        # Other columns are the user's own, unless they look like a slip that would silently change the run.
+        for meant in difflib.get_close_matches(name, [c for c in COLUMNS if c not in header], 1, 0.85):
+            if name not in COLUMNS:
+                raise InputError(f"{path} has a column {name}. Rename it {meant} if that is what it means.")
+    return table
+
+
+def _recording(folder: Path, row: dict[str, str]) -> Recording:
+    def number(name: str) -> float | None:
+        if not (cell := row.get(name)):
+            return None
+        value = float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else math.nan
+        if not math.isfinite(value) or (name == "hz" and value <= 0):
+            raise ValueError(f"{name} is {cell!r}, and must be a number{' above 0' if name == 'hz' else ''}.")
+        return value
+
+    for name in ("id", "group", "split"):
+        if name in row and not FILE_NAME.fullmatch(row[name]):
+            raise ValueError(
+                f"{name} is {row[name]!r}. It names files, so it needs 1 to 100 characters, no slash and no dot first."
+            )
+    streams = {
+        name: Source(folder / row[name].replace("\\", "/"), number("hz"), number(f"{name}_offset_s") or 0.0)
+        for name in STREAMS
+        if row.get(name)
+    }
+    return Recording(row["id"], row.get("group", row["id"]), streams)
+
+
+def _folds(table: Table, recordings: list[Recording], splits: list[str]) -> tuple[Fold, ...]:
+    """One fold from train and test, or a fold for each name in the column."""
+
+    def ids(sides: list[str], wanted: str, inside: bool = True) -> tuple[str, ...]:
+        return tuple(r.id for r, side in zip(recordings, sides) if (side == wanted) == inside)
+
+    sides = [SIDES.get(split.casefold(), "") for split in splits]
+    if not any(sides):
+        return tuple(Fold(s, ids(splits, s, False), ids(splits, s)) for s in sorted(set(splits), key=natural))
+    if "" in sides:
+        raise table.fail(sides.index(""), f"split is {splits[sides.index('')]!r}, not train, validation or test.")
+    name = fold_name(r.group for r, side in zip(recordings, sides) if side == "test")
+    return (Fold(name, ids(sides, "train"), ids(sides, "test")),)
+
+
+def read(folder: Path) -> Dataset | None:
+    if not (folder / "manifest.csv").is_file():
+        return None
+    table = _table(folder / "manifest.csv")
+    columns = {name: table.text(i) for i, name in enumerate(table.header or []) if name in COLUMNS}
+    columns = {name: cells for name, cells in columns.items() if name == "id" or any(cells)}
+    recordings: list[Recording] = []
+    ids: set[str] = set()
+    groups: dict[str, str] = {}
+    for i, cells in enumerate(zip(*columns.values())):
+        try:
+            recording = _recording(folder, dict(zip(columns, cells)))
+        except ValueError as error:
+            raise table.fail(i, str(error)) from error
+        if recording.id.casefold() in ids:
+            raise table.fail(i, f"the id {recording.id} is used twice.")
+        if (
+            known := groups.setdefault("".join(recording.group.casefold().split()), recording.group)
+        ) != recording.group:
+            raise table.fail(i, f"the group {recording.group!r} differs from {known!r} only by case or spacing.")
+        ids.add(recording.id.casefold())
+        recordings.append(recording)
+    splits = {"official": _folds(table, recordings, list(columns["split"]))} if "split" in columns else {}
+    return Dataset(folder, tuple(recordings), splits, "group" in columns, (folder / SIMULATED_MARK).exists())

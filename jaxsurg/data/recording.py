@@ -1,0 +1,129 @@
+"""What a dataset reader lists: recordings, their files, and the official splits."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from jaxsurg.errors import InputError
+
+SLACK_S = 1e-3
+"""Containers and tables round their times to a millisecond, so times this close count as the same instant."""
+TOLERANCE_S = 2.0
+"""How far the streams of a recording may disagree about its start and end, and the longest hole in one."""
+MAX_DURATION_S = 24 * 3600
+MAX_CLASSES = 1000
+
+
+def step_count(duration_s: float, hz: float) -> int:
+    """How many of the times 0, 1/hz, 2/hz, ... fall before `duration_s`."""
+    return max(int(np.ceil((duration_s - SLACK_S) * hz)), 1)
+
+
+def latest(times: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each wanted time, the index of the last sample at or before it, or of the first sample if there is none."""
+    return np.maximum(np.searchsorted(times, wanted + SLACK_S, side="right") - 1, 0)
+
+
+def period(times: np.ndarray) -> float:
+    """The usual time between samples."""
+    return float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Labels as ordered, disjoint spans [start, end) in seconds. Time outside them is unlabelled."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def from_spans(cls, starts: np.ndarray, ends: np.ndarray, labels: np.ndarray) -> "Segments":
+        """Joins spans that touch and agree, and drops those whose label is empty."""
+        first = np.ones(len(labels), bool)
+        first[1:] = (labels[1:] != labels[:-1]) | (starts[1:] > ends[:-1] + SLACK_S)
+        starts, ends, labels = starts[first], ends[np.roll(first, -1)], labels[first].astype(str)
+        return cls(starts[labels != ""], ends[labels != ""], labels[labels != ""])
+
+    @classmethod
+    def none(cls) -> "Segments":
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0, str))
+
+    @property
+    def end(self) -> float:
+        return float(self.ends[-1]) if len(self.ends) else 0.0
+
+    def renamed(self, names: Mapping[str, str]) -> "Segments":
+        """With labels replaced by `names`, where the empty name means unlabelled."""
+        return Segments.from_spans(self.starts, self.ends, np.array([names.get(x, x) for x in self.labels], str))
+
+    def at(self, times: np.ndarray, classes: Iterable[str]) -> np.ndarray:
+        """The place in `classes` of the label at each time, or -1 where there is none."""
+        place = {name: i for i, name in enumerate(classes)}
+        codes = np.array([*(place.get(label, -1) for label in self.labels), -1], np.int16)
+        span = np.searchsorted(self.starts, times + SLACK_S, side="right") - 1
+        return np.where(times + SLACK_S < np.append(self.ends, 0)[span], codes[span], np.int16(-1))
+
+
+@dataclass(frozen=True)
+class Source:
+    """The files of one stream, which are consecutive parts."""
+
+    path: Path
+    """A file or, if no file has that name, a glob. `{fold}` in it stands for the fold's name."""
+    hz: float | None = None
+    """The rate, for files that carry no times."""
+    offset_s: float = 0.0
+    """When the stream's time zero is, on the recording's clock."""
+    columns: tuple[str, ...] | None = None
+    """Names for the columns of a table without a header."""
+    default_columns: tuple[str, ...] | None = None
+    """The columns to use when the config names none, if not all of them."""
+    read_labels: Callable[[Path], Segments] | None = None
+    """The parser of a dataset's own label format."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One case or trial. Streams are "video", "kinematics", "features" and "labels"."""
+
+    id: str
+    group: str
+    streams: Mapping[str, Source]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Ids of the recordings on each side of a split."""
+
+    name: str
+    train: tuple[str, ...]
+    test: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A folder of recordings. The first of `splits` is the official one."""
+
+    path: Path
+    recordings: tuple[Recording, ...]
+    splits: Mapping[str, tuple[Fold, ...]] = field(default_factory=dict)
+    grouped: bool = True
+    """Whether the dataset says who or what each recording shows. If not, each is a group of its own."""
+    simulated: bool = False
+
+    def without(self, excluded: Iterable[str]) -> "Dataset":
+        gone = set(excluded)
+        if unknown := gone - {recording.id for recording in self.recordings}:
+            raise InputError(f"--exclude names {', '.join(sorted(unknown))}, which {self.path} does not have.")
+
+        def kept(ids: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(i for i in ids if i not in gone)
+
+        splits = {
+            name: tuple(Fold(fold.name, kept(fold.train), kept(fold.test)) for fold in folds if kept(fold.test))
+            for name, folds in self.splits.items()
+        }
+        return replace(self, recordings=tuple(r for r in self.recordings if r.id not in gone), splits=splits)

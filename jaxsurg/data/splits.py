@@ -1,0 +1,53 @@
+"""Cross-validation protocols. Only a dataset's own split can put a group on both sides."""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import combinations
+
+from jaxsurg.data.paths import natural
+from jaxsurg.data.recording import Dataset, Fold, Recording
+from jaxsurg.errors import InputError
+
+PROTOCOLS = ("official", "leave-one-group-out", "leave-one-trial-out", "k-fold", "all-pairs")
+LONGEST_NAME = 48
+
+
+def fold_name(groups: Iterable[str]) -> str:
+    """A fold is named after its test groups, or after the first and last of many."""
+    ordered = sorted(set(groups), key=natural)
+    name = "+".join(ordered)
+    return name if len(ordered) < 3 or len(name) <= LONGEST_NAME else f"{ordered[0]}..{ordered[-1]}"
+
+
+def holding_out(recordings: Sequence[Recording], groups: Collection[str]) -> Fold:
+    train = tuple(r.id for r in recordings if r.group not in groups)
+    return Fold(fold_name(groups), train, tuple(r.id for r in recordings if r.group in groups))
+
+
+def default_protocol(dataset: Dataset) -> str:
+    return next(iter(dataset.splits), "leave-one-group-out" if dataset.grouped else "k-fold")
+
+
+def make_folds(dataset: Dataset, protocol: str, k: int) -> tuple[Fold, ...]:
+    recordings = dataset.recordings
+    groups = sorted({r.group for r in recordings}, key=natural)
+    if protocol in dataset.splits:
+        return dataset.splits[protocol]
+    match protocol:
+        case "official" if dataset.splits:
+            return next(iter(dataset.splits.values()))
+        case "leave-one-group-out":
+            return tuple(holding_out(recordings, [group]) for group in groups)
+        case "leave-one-trial-out":
+            return tuple(Fold(r.id, holding_out(recordings, [r.group]).train, (r.id,)) for r in recordings)
+        case "k-fold":
+            return tuple(holding_out(recordings, groups[i::k]) for i in range(min(k, len(groups))))
+        case "all-pairs":
+            return tuple(holding_out(recordings, pair) for pair in combinations(groups, 2))
+    choices = dict.fromkeys([*dataset.splits, *PROTOCOLS[not dataset.splits :]])
+    raise InputError(f"data.protocol is {protocol!r}, and {dataset.path} offers {', '.join(choices)}.")
+
+
+def select(folds: Sequence[Fold], names: Sequence[str] | None) -> tuple[Fold, ...]:
+    if unknown := [name for name in names or () if name not in {fold.name for fold in folds}]:
+        raise InputError(f"--folds names {', '.join(unknown)}, and the folds are {', '.join(f.name for f in folds)}.")
+    return tuple(fold for fold in folds if not names or fold.name in names)

@@ -1,0 +1,1 @@
+"""Scores and reports, in NumPy: nothing here imports JAX."""

@@ -1,0 +1,54 @@
+"""Reading a run's folder."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jaxsurg.data.labels import read_labels
+from jaxsurg.data.paths import natural
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.scoring import Pair
+from jaxsurg.storage import read_json
+
+FORMAT = 1
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    """One of a run's JSON files, unless a later release wrote it."""
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a finished run: it has no {path.name}.")
+    content = read_json(path)
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise InputError(f"{path} was not written by jaxsurg.")
+    if content["format"] > FORMAT:
+        raise InputError(f"{path} has format {content['format']}, and this jaxsurg reads up to {FORMAT}. Upgrade it.")
+    return content
+
+
+def fold_and_seed(member: str) -> tuple[str, int]:
+    fold, seed = member.split("/")
+    return fold.removeprefix("fold-"), int(seed.removeprefix("seed-"))
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: Mapping[str, Any]
+    folds: Mapping[str, Any]
+    members: Mapping[str, Any]
+    """The model.json of each finished member, under a name such as fold-B/seed-0."""
+
+    def pairs(self) -> Iterator[Pair]:
+        """Each member's prediction of each of its test recordings, beside the truth."""
+        for member in self.members:
+            fold, seed = fold_and_seed(member)
+            for name in self.folds[fold]["test"]:
+                truth = read_labels(self.folder / "truth" / f"{name}.csv")
+                yield Pair(name, truth, read_labels(self.folder / member / "predictions" / f"{name}.csv"), fold, seed)
+
+
+def read_run(folder: Path) -> Run:
+    config, folds = read_versioned(folder / "config.json"), read_versioned(folder / "splits.json")["folds"]
+    finished = sorted(folder.glob("fold-*/seed-*/model.json"), key=natural)
+    return Run(folder, config, folds, {p.parent.relative_to(folder).as_posix(): read_versioned(p) for p in finished})

@@ -1,0 +1,1 @@
+"""One package per paper, and the cross-validation that they share."""

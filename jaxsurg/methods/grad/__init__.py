@@ -1,0 +1,20 @@
+"""GRAD (Bai et al. 2025): video and kinematics, fused by graph attention."""
+
+from jaxsurg.data.config import DataConfig
+from jaxsurg.methods.grad.config import AugmentConfig, FramesConfig, JointConfig, LossConfig, TemporalConfig
+from jaxsurg.methods.grad.method import GradConfig
+from jaxsurg.models.grad import GraphConfig, ModelConfig
+from jaxsurg.training.optimiser import Optimiser
+
+__all__ = [
+    "AugmentConfig",
+    "DataConfig",
+    "FramesConfig",
+    "GradConfig",
+    "GraphConfig",
+    "JointConfig",
+    "LossConfig",
+    "ModelConfig",
+    "Optimiser",
+    "TemporalConfig",
+]

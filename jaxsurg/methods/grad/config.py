@@ -1,0 +1,114 @@
+"""GRAD's options. The defaults are the `grad` recipe."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jaxsurg.data.config import DataConfig
+from jaxsurg.models.grad import ModelConfig
+from jaxsurg.options import NonNegative, Positive, Rate, Size
+from jaxsurg.training.devices import Precision
+from jaxsurg.training.optimiser import Optimiser
+
+VIEWS = ("rgb", "wavelet", "fourier")
+
+
+@dataclass(frozen=True)
+class FramesConfig:
+    """The first stage: a ResNet-18 for each view of a frame."""
+
+    views: tuple[Literal["rgb", "wavelet", "fourier"], ...] = ("rgb", "wavelet", "fourier")
+    size: tuple[Size, Size] = (256, 320)
+    """Height and width that frames are cached at."""
+    crop: Size | None = 224
+    """The side of a square cut at random in training and from the centre otherwise. None keeps the whole frame."""
+    wavelet: str = "haar"
+    """Any discrete family in PyWavelets."""
+    fourier_log: bool = True
+    """Whether the Fourier view is log(1 + amplitude), or the plain amplitude of equation 4."""
+    weights: str | None = "timm/resnet18.tv_in1k"
+    """A Hugging Face model or a local .safetensors file. None starts from random weights."""
+    width: Size = 64
+    """Channels of the first layer. Pretrained weights have 64."""
+    finetune: bool = True
+    """Whether the backbones are trained on each fold, or frozen and shared by all."""
+    epochs: Positive = 3.0
+    batch: Size = 128
+    dropout: Rate = 0.5
+    optimiser: Optimiser = field(default_factory=lambda: Optimiser(4e-4, schedule="cosine", warmup=0.1))
+
+    @property
+    def pixels(self) -> int:
+        """Of the image that a backbone sees."""
+        return self.crop**2 if self.crop else self.size[0] * self.size[1]
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    """The terms of the temporal stage's loss."""
+
+    gamma: NonNegative = 0.9
+    """Weight of classification (equation 16)."""
+    delta: NonNegative = 0.1
+    """Weight of the adversarial loss (equation 16). 0 leaves the adversary out."""
+    calibration: NonNegative = 0.02
+    """Lambda of equation 15. 0 is plain cross-entropy."""
+    branches: NonNegative = 1.0
+    """Weight of the loss of each modality's own classifiers. The views share theirs."""
+    smoothing: NonNegative = 0.15
+    """Weight of MS-TCN's penalty on changes in log-probability from step to step."""
+
+
+@dataclass(frozen=True)
+class AugmentConfig:
+    """Augmentation of the temporal stage. 0 turns any of them off."""
+
+    stretch: NonNegative = 0.3
+    """Time runs faster or slower by a factor of up to exp(stretch)."""
+    gain: NonNegative = 0.1
+    """Standard deviation of a gain on each standardised kinematics column."""
+    shift: NonNegative = 0.2
+    """Standard deviation of an offset on each standardised kinematics column."""
+    hide_video: Rate = 0.5
+    """The share of time for which fusion sees no video, if there is kinematics."""
+    hide_s: Positive = 10.0
+    """Length of the spans that are hidden."""
+
+
+@dataclass(frozen=True)
+class TemporalConfig:
+    """Training of the second stage."""
+
+    window_s: Positive | None = 102.4
+    """Length of the sequences that it trains and predicts on. None takes whole recordings."""
+    batch: Size = 1
+    """Sequences per step."""
+    steps: Size | None = None
+    """None is 1,500, doubled until that makes 20 passes over the training data."""
+    optimiser: Optimiser = field(default_factory=lambda: Optimiser(2e-3, 0.05, "cosine", 0.1))
+    adversary: Optimiser = field(default_factory=lambda: Optimiser(1e-4))
+    """The discriminator's own optimiser."""
+
+
+@dataclass(frozen=True)
+class JointConfig:
+    """Training both stages at once, for `frames.epochs`."""
+
+    enabled: bool = False
+    window_s: Positive = 6.4
+    batch: Size = 4
+    """Windows per step."""
+
+
+@dataclass(frozen=True)
+class GradOptions:
+    """GRAD: video and kinematics, fused by graph attention."""
+
+    data: DataConfig = field(default_factory=DataConfig)
+    frames: FramesConfig = field(default_factory=FramesConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
+    temporal: TemporalConfig = field(default_factory=TemporalConfig)
+    joint: JointConfig = field(default_factory=JointConfig)
+    precision: Precision = "auto"
+    """Of activations. auto is bfloat16 on accelerators and float32 on a CPU."""

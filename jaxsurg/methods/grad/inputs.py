@@ -1,0 +1,75 @@
+"""What each member learns from: its classes, labels and statistics, all from its training recordings alone."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from jaxsurg.data.align import Aligned
+from jaxsurg.data.checks import Checked
+from jaxsurg.data.pipeline import Store
+from jaxsurg.data.recording import Fold
+from jaxsurg.errors import InputError
+
+
+def round_up(count: float, multiple: int) -> int:
+    return int(-(-count // multiple) * multiple)
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The labels of a fold's training recordings, end to end."""
+
+    classes: list[str]
+    ids: list[str]
+    starts: np.ndarray
+    """Where each recording starts in `labels`, and then where the last one ends."""
+    labels: np.ndarray
+    labelled: np.ndarray
+    """The places in `labels` that are not -1."""
+
+    @classmethod
+    def of(cls, data: Checked, fold: Fold) -> "Targets":
+        classes = data.classes(fold.train)
+        ids = [i for i in fold.train if len(data.recordings[i].labels.labels)]
+        parts = [data.recordings[i].labels.at(data.recordings[i].times, classes) for i in ids]
+        labels = np.concatenate(parts)
+        if (labels < 0).all():
+            raise InputError(f"Fold {fold.name} has no label that lasts from one time step to the next.")
+        starts = np.cumsum([0, *map(len, parts)])
+        return cls(classes, ids, starts, labels, np.flatnonzero(labels >= 0).astype(np.int32))
+
+    def known(self, room: int) -> np.ndarray:
+        return np.arange(room) < len(self.classes)
+
+
+def class_room(targets: Mapping[Fold, Targets]) -> int:
+    """A number of logits that serves every fold."""
+    return round_up(max(len(t.classes) for t in targets.values()), 8)
+
+
+def sequence_stores(recordings: Mapping[str, Aligned], features: Iterable[Path]) -> dict[str, Store]:
+    """Kinematics by recording and features by file, where there are any."""
+    parts: dict[str, Mapping[str, Path | np.ndarray]] = {
+        "kinematics": {name: r.kinematics for name, r in recordings.items() if r.kinematics is not None},
+        "features": {str(path): path for path in features},
+    }
+    return {name: Store(arrays) for name, arrays in parts.items() if arrays}
+
+
+def moments(store: Store, parts: Iterable[str]) -> dict[str, np.ndarray]:
+    """The mean of each channel, and the scale that gives it unit variance."""
+    rows = np.concatenate([store.rows(part) for part in parts])
+    origin = store.take(rows[:1]).astype(np.float32)
+    total = squares = np.zeros(store.shape[1:])
+    for block in store.blocks(rows):
+        block = block - origin
+        total, squares = total + block.sum(0, np.float64), squares + np.square(block).sum(0, np.float64)
+    deviation = np.sqrt(np.maximum(squares / len(rows) - (total / len(rows)) ** 2, 0))
+    if deviation.ndim > 1:
+        # A CNN channel that hardly fires in training would otherwise be blown up when it fires in a test.
+        deviation = np.maximum(deviation, 0.1 * deviation.mean(-1, keepdims=True))
+    # A channel that never moved has taught the model nothing, so it is silenced.
+    scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-12)
+    return {"mean": (origin[0] + total / len(rows)).astype(np.float32), "scale": scale.astype(np.float32)}

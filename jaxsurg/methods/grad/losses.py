@@ -1,0 +1,33 @@
+"""GRAD's losses, at each time step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+from jax.nn import softplus
+from jaxtyping import Array, Bool, Float, Int
+
+
+def calibrated_cross_entropy(log_p: Float[Array, "t c"], labels: Int[Array, "t"], strength: float) -> Array:
+    """The last line of equation 15, -(1 + lambda p) log p. Its first line has the other sign."""
+    log_true = (log_p * jax.nn.one_hot(labels, log_p.shape[1])).sum(1)
+    return -(1 + strength * jnp.exp(log_true)) * log_true
+
+
+def smoothing(log_p: Float[Array, "t c"], known: Bool[Array, "c"]) -> Array:
+    """MS-TCN's squared change in log-probability since the step before, which is held fixed, clipped at 16."""
+    change = log_p - stop_gradient(jnp.concatenate([log_p[:1], log_p[:-1]]))
+    return jnp.where(known[None], jnp.minimum(jnp.square(change), 16), 0).sum(1) / known.sum()
+
+
+def adversarial(discriminate: Callable, params: Any, nodes: Float[Array, "t node width"]) -> tuple[Array, Array]:
+    """The encoders' loss and the discriminator's, where the last node is kinematics and the others are views.
+
+    Equation 9 as printed is unbounded when minimised over all parameters. Here it is a two-player game: the views
+    try to pass for kinematics before a fixed discriminator, which learns on fixed embeddings to tell them from it.
+    """
+    fooled = discriminate(stop_gradient(params), nodes[:, :-1])
+    judged = discriminate(params, stop_gradient(nodes))
+    return 0.5 * softplus(-fooled).sum(1), 0.5 * (softplus(judged[:, :-1]).sum(1) + softplus(-judged[:, -1]))

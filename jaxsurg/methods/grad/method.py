@@ -1,0 +1,62 @@
+"""GRAD as a method that the cross-validation can run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import pywt
+
+from jaxsurg.data.align import Aligned
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.checks import Checked
+from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.methods.grad.config import GradOptions
+from jaxsurg.methods.grad.job import GradJob
+from jaxsurg.methods.grad.predict import predict
+from jaxsurg.progress import Log
+from jaxsurg.training.engine import Engine
+from jaxsurg.training.stage import Member
+
+
+@dataclass(frozen=True)
+class GradConfig(GradOptions):
+    """GRAD: video and kinematics, fused by graph attention."""
+
+    method: ClassVar[str] = "grad"
+    online: ClassVar[bool] = False
+
+    def faults(self) -> Iterator[str]:
+        frames, model = self.frames, self.model
+        for name, values in (("data.streams", self.data.streams), ("frames.views", frames.views)):
+            if not values or len(set(values)) < len(values):
+                yield f"{name} needs at least one value, and none twice."
+        if frames.wavelet not in pywt.wavelist(kind="discrete"):
+            yield f"frames.wavelet is {frames.wavelet!r}, not a discrete wavelet of PyWavelets such as haar or db2."
+        if frames.crop and frames.crop > min(frames.size):
+            yield f"frames.crop is {frames.crop}, more than a side of frames.size {frames.size}."
+        if any(side % 4 for side in ((frames.crop,) if frames.crop else frames.size)):
+            yield "frames.crop, or frames.size where there is no crop, must be a multiple of 4."
+        if model.width % model.graph.heads:
+            yield f"model.width is {model.width}, which model.graph.heads, {model.graph.heads}, must divide."
+        if max(model.video_layers, model.kinematics_layers, model.refine_layers) > 16:
+            yield "A dilated TCN has at most 16 layers."
+        if self.joint.enabled and not frames.finetune:
+            yield "joint.enabled trains the backbones, so it needs frames.finetune."
+
+    def demo(self) -> Self:
+        """Small enough for two cores, and with random weights so that it needs no network."""
+        frames = replace(self.frames, size=(40, 48), crop=32, width=16, weights=None, epochs=1.0, batch=32)
+        model = replace(self.model, width=32, kernel=min(self.model.kernel, 15))
+        optimiser = replace(self.temporal.optimiser, learning_rate=2e-3)
+        return replace(
+            self, frames=frames, model=model, temporal=replace(self.temporal, steps=400, optimiser=optimiser)
+        )
+
+    def job(self, data: Checked, members: Sequence[Member], engine: Engine) -> GradJob:
+        return GradJob(self, data, members, engine)
+
+    def predict(
+        self, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
+    ) -> Iterator[Prediction]:
+        return predict(self, run, members, recording, cache, log)

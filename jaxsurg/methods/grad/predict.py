@@ -1,0 +1,75 @@
+"""Predicting with trained members."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from jaxsurg.data.align import Aligned
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.frames import decode_all, undecoded
+from jaxsurg.data.pipeline import Store
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.methods.grad.config import GradOptions
+from jaxsurg.methods.grad.features import Extractor
+from jaxsurg.methods.grad.frames import Backbones
+from jaxsurg.methods.grad.network import Network
+from jaxsurg.methods.grad.windows import Inputs, member_inputs, predict_recordings, window_steps
+from jaxsurg.progress import Log
+from jaxsurg.storage import require_space
+from jaxsurg.training import devices
+from jaxsurg.training.inference import Predictor
+from jaxsurg.training.weights import load_weights
+
+FROZEN_FILE = "backbone.safetensors"
+ACCELERATOR_STEPS = 4096
+
+
+class Sequences:
+    """The temporal model's predictions, for recordings of up to `longest` steps."""
+
+    def __init__(self, config: GradOptions, stores: Mapping[str, Store], longest: int, log: Log) -> None:
+        self._file = "joint.safetensors" if config.joint.enabled else "temporal.safetensors"
+        window_s = config.joint.window_s if config.joint.enabled else config.temporal.window_s
+        self._hz, self._window = config.data.hz, window_steps(window_s, config.data.hz, longest)
+        per_device = 1 if devices.on_cpu() else max(ACCELERATOR_STEPS // self._window, 1)
+        self._predictor = Predictor(Network(config).predict, stores, per_device, log)
+
+    def predict(
+        self, folder: Path, inputs: Inputs, lengths: Mapping[str, int], classes: Sequence[str]
+    ) -> Iterator[tuple[str, Prediction]]:
+        """With the member whose weights are in `folder`."""
+        if not lengths:
+            return
+        weights = load_weights(folder / self._file)
+        weights = weights | {"params": {"temporal": weights["params"]["temporal"]}, "batch_stats": {}}
+        if (
+            "features" in weights
+            and (shape := inputs.stores["features"].shape[1:]) != weights["features"]["mean"].shape
+        ):
+            raise InputError(
+                f"The features have rows of {shape}, not the {weights['features']['mean'].shape} of training."
+            )
+        outputs = predict_recordings(self._predictor, weights, inputs, lengths, self._window)
+        for name, (probabilities, attention) in zip(lengths, outputs):
+            yield name, Prediction(self._hz, classes, probabilities[:, : len(classes)], attention)
+
+
+def predict(
+    config: GradOptions, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
+) -> Iterator[Prediction]:
+    """What each member, given by its name with its classes, makes of a new recording."""
+    features = {name: dict.fromkeys([recording.id], entry) for name in members for entry in recording.features.values()}
+    if recording.video:
+        size, backbones = config.frames.size, Backbones(config.frames, devices.compute_dtype(config.precision))
+        require_space({cache.folder: sum(undecoded([recording.video], size, cache).values()) * size[0] * size[1] * 3})
+        decode_all([recording.video], size, cache, log)
+        extractor = Extractor(backbones, {recording.id: recording.video}, cache, log)
+        if config.frames.finetune:
+            file = "joint.safetensors" if config.joint.enabled else "frames.safetensors"
+            features = {name: extractor.fill(load_weights(run / name / file), name, name) for name in members}
+        else:
+            features = dict.fromkeys(members, extractor.fill(backbones.init(load_weights(run / FROZEN_FILE)), "frozen"))
+    inputs = member_inputs({recording.id: recording}, {name: features.get(name, {}) for name in members})
+    sequences = Sequences(config, next(iter(inputs.values())).stores, recording.steps, log)
+    for name, classes in members.items():
+        yield from dict(sequences.predict(run / name, inputs[name], {recording.id: recording.steps}, classes)).values()

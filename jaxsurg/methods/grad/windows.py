@@ -1,0 +1,79 @@
+"""Cutting recordings into windows of one length, for training and for prediction."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from jaxsurg.data.align import Aligned
+from jaxsurg.data.pipeline import Store
+from jaxsurg.methods.grad.inputs import Targets, round_up, sequence_stores
+from jaxsurg.training.inference import Predictor
+from jaxsurg.training.stage import Batch, Weights
+
+K = TypeVar("K")
+
+
+def window_steps(window_s: float | None, hz: float, longest: float) -> int:
+    """The steps in a window: those of `window_s`, or enough for the `longest` recording if that is fewer."""
+    whole = round_up(longest, 64)
+    return whole if window_s is None else min(round_up(round(window_s * hz) or 1, 8), whole)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The stores of one member's inputs."""
+
+    stores: Mapping[str, Store]
+    features: Mapping[str, Path] = field(default_factory=dict)
+    """The member's own features of each recording. Their store holds those of other members too."""
+
+    def part(self, store: str, recording: str) -> str:
+        return str(self.features[recording]) if store == "features" else recording
+
+    def rows(self, recording: str, steps: np.ndarray, length: int) -> Batch:
+        rows = {name: store.rows(self.part(name, recording), steps) for name, store in self.stores.items()}
+        return rows | {"valid": steps < length}
+
+
+def member_inputs(recordings: Mapping[str, Aligned], features: Mapping[K, Mapping[str, Path]]) -> dict[K, Inputs]:
+    stores = sequence_stores(recordings, (path for own in features.values() for path in own.values()))
+    return {member: Inputs(stores, own) for member, own in features.items()}
+
+
+def training_batch(
+    inputs: Inputs, targets: Targets, rng: np.random.Generator, count: int, window: int, stretch: float
+) -> Batch:
+    """Windows around labelled steps drawn at random, moved inwards where they would overhang the recording."""
+    windows = []
+    for _ in range(count):
+        centre = targets.labelled[rng.integers(len(targets.labelled))]
+        speed, phase = np.exp(rng.uniform(-stretch, stretch)), rng.random()
+        which = targets.starts.searchsorted(centre, side="right") - 1
+        first, length = targets.starts[which], targets.starts[which + 1] - targets.starts[which]
+        start = min(max(centre - first - window * speed / 2, 0), max(length - window * speed, 0))
+        steps = (start + (np.arange(window) + phase) * speed).astype(np.int32)
+        labels = np.where(steps < length, targets.labels[first + np.minimum(steps, length - 1)], -1)
+        windows.append(inputs.rows(targets.ids[which], steps, length) | {"labels": labels.astype(np.int32)})
+    return {name: np.array([w[name] for w in windows]) for name in windows[0]}
+
+
+def predict_recordings(
+    predictor: Predictor, weights: Weights, inputs: Inputs, lengths: Mapping[str, int], window: int
+) -> Iterator[Sequence[np.ndarray]]:
+    """The outputs for each recording, from windows that overlap by half and count for less towards their ends."""
+    starts = {name: [*range(0, n - window, window // 2), max(n - window, 0)] for name, n in lengths.items()}
+    cuts = [inputs.rows(name, at + np.arange(window), lengths[name]) for name in starts for at in starts[name]]
+    rows = {name: np.array([cut[name] for cut in cuts]) for name in cuts[0]}
+    outputs = (each for batch in predictor(weights, rows) for each in zip(*batch))
+    taper = np.minimum(np.arange(1, window + 1), np.arange(window, 0, -1)).astype(np.float32)[:, None]
+    for name, length in lengths.items():
+        sums: list[np.ndarray] = []
+        for at, output in zip(starts[name], outputs):
+            parts = [np.ones_like(taper), *output]
+            sums = sums or [np.zeros((max(length, window), x.shape[1]), np.float32) for x in parts]
+            for total, x in zip(sums, parts):
+                total[at : at + window] += taper * x
+        yield [total[:length] / sums[0][:length] for total in sums[1:]]

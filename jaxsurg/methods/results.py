@@ -1,0 +1,82 @@
+"""What a run keeps of each member, and the scores of all of them."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import numpy as np
+
+from jaxsurg.data.checks import Checked
+from jaxsurg.data.labels import write_labels
+from jaxsurg.evaluation.runs import FORMAT, read_run
+from jaxsurg.evaluation.scoring import Convention, headline, score_pairs
+from jaxsurg.methods.method import Config, Trained
+from jaxsurg.storage import atomic, write_json
+from jaxsurg.training import devices
+from jaxsurg.training.engine import Engine
+from jaxsurg.training.stage import Member
+from jaxsurg.training.weights import load_curves
+
+PACKAGES = ("jaxsurg", "jax", "flax", "optax", "numpy")
+
+
+def is_finished(run: Path, member: Member) -> bool:
+    return (run / member.name / "model.json").exists()
+
+
+def save_truth(run: Path, data: Checked) -> None:
+    """Keeps the test labels, so that the run can be scored and drawn without the dataset."""
+    for name in {name for fold in data.folds for name in fold.test}:
+        if not (path := run / "truth" / f"{name}.csv").exists():
+            write_labels(path, data.recordings[name].labels)
+
+
+def save_member(run: Path, trained: Trained, data: Checked) -> None:
+    """Writes the predictions, and last model.json, which marks the member as finished."""
+    folder = run / trained.member.name
+    for name, prediction in trained.predictions:
+        prediction.to_csv(folder / "predictions" / f"{name}.csv")
+        with atomic(folder / "attention" / f"{name}.npy") as scratch:
+            np.save(scratch, prediction.attention.astype(np.float16))
+    training = [r for r in data.dataset.recordings if r.id in set(trained.member.fold.train)]
+    streams = {}
+    for stream in data.streams:
+        rates, source = {r.streams[stream].hz for r in training}, training[0].streams[stream]
+        streams[stream] = {"hz": source.hz if len(rates) == 1 else None, "header": source.columns}
+    model = {
+        "format": FORMAT,
+        "classes": trained.classes,
+        "streams": streams,
+        "columns": data.recordings[training[0].id].columns,
+        "nodes": trained.nodes,
+        "curves": {path.stem: load_curves(path) for path in sorted(folder.glob("[!.]*.safetensors"))},
+    }
+    write_json(folder / "model.json", model)
+
+
+def conclude(config: Config, data: Checked, members: Sequence[Member], engine: Engine) -> dict[str, Any]:
+    """Scores every finished member in the run's folder, from the files that users get, and writes results.json."""
+    run, log = read_run(engine.folder), engine.log
+    results = {
+        "format": FORMAT,
+        "method": config.method,
+        "simulated": data.dataset.simulated,
+        "online": config.online,
+        "complete": all(is_finished(engine.folder, member) for member in members),
+        "diverged": {member.name: cause for member, cause in engine.diverged.items()},
+        "protocol": data.protocol,
+        "members": list(run.members),
+        **score_pairs(run.pairs(), Convention(config.data.hz)),
+        "seconds": log.seconds(),
+        "device": devices.describe(),
+        "versions": {"python": python_version(), **{name: version(name) for name in PACKAGES}},
+    }
+    write_json(engine.folder / "results.json", results)
+    log.say("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in log.seconds().items()) + ".")
+    log.say(headline(results) + (" These scores are on SIMULATED data." if data.dataset.simulated else ""))
+    if engine.diverged:
+        log.say(f"The run is INCOMPLETE: its scores leave out {', '.join(m.name for m in engine.diverged)}.")
+    log.say(f"Results are in {engine.folder}.")
+    return results

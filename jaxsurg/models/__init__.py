@@ -1,0 +1,1 @@
+"""Linen modules. They do no I/O."""

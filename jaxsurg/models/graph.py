@@ -1,0 +1,80 @@
+"""Graph attention (Velickovic et al. 2018): defined on jraph for any graph, with a dense form for complete ones."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int
+
+from jaxsurg.models.layers import dropout_factors
+
+Edges = tuple[Int[Array, "edges"], Int[Array, "edges"]]
+"""Senders and receivers."""
+
+
+def complete_edges(graphs: int, nodes: int) -> Edges:
+    """The edges of `graphs` complete graphs with self loops, in the order that the dense form has them."""
+    graph, receiver, sender = np.indices((graphs, nodes, nodes)).reshape(3, -1)
+    return jnp.asarray(graph * nodes + sender), jnp.asarray(graph * nodes + receiver)
+
+
+def _score(sender: Array, receiver: Array) -> Array:
+    return nn.leaky_relu(sender + receiver, 0.2)
+
+
+def _aggregate_edges(values: Array, halves: Array, keep: Array, edges: Edges) -> tuple[Array, Array]:
+    senders, receivers = edges
+
+    def weigh(value: Array, weight: Array) -> dict[str, Array]:
+        return {"message": value * (weight * keep)[..., None].astype(value.dtype), "weight": weight}
+
+    network = jraph.GraphNetwork(
+        update_edge_fn=lambda _, sender, *__: sender["value"],
+        attention_logit_fn=lambda _, sender, receiver, __: _score(sender["halves"][:, 0], receiver["halves"][:, 1]),
+        attention_reduce_fn=weigh,
+        update_node_fn=lambda _, __, received, ___: received["message"],
+    )
+    sizes = jnp.array([len(values)]), jnp.array([len(senders)])
+    graph = network(jraph.GraphsTuple({"value": values, "halves": halves}, None, receivers, senders, None, *sizes))
+    return graph.nodes, graph.edges["weight"]
+
+
+def _aggregate_dense(values: Array, halves: Array, keep: Array) -> tuple[Array, Array]:
+    weights = nn.softmax(_score(halves[:, None, :, 0], halves[:, :, None, 1]), 2)
+    return jnp.einsum("grsh,gshd->grhd", (weights * keep).astype(values.dtype), values), weights
+
+
+class GraphAttention(nn.Module):
+    """GRAD's equation 7 with the standard update, since its equation 6 feeds one node into all four terms."""
+
+    width: int
+    heads: int
+    dropout: float
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, nodes: Float[Array, "*nodes c"], edges: Edges | None = None) -> tuple[Array, Array]:
+        """New nodes, and each head's attention.
+
+        With `edges`, nodes are (node, channel) and attention is (edge, head). Without, they are (graph, node,
+        channel) of complete graphs, and attention is (graph, receiver, sender, head).
+        """
+        lead, glorot = nodes.shape[:-1], nn.initializers.glorot_uniform()
+        kernel = self.param("kernel", glorot, (nodes.shape[-1], self.width))
+        attend = self.param("attend", glorot, (2, self.heads, self.width // self.heads))
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        nodes = nodes.astype(self.dtype)
+        values = (nodes @ kernel.astype(self.dtype)).reshape(*lead, self.heads, -1)
+        # a.(Wx) is taken as (aW).x, which turns a reduction over each head's few channels into a matrix product.
+        probe = jnp.einsum("chd,shd->csh", kernel.reshape(-1, *attend.shape[1:]), attend).astype(self.dtype)
+        halves = jnp.einsum("...c,csh->...sh", nodes, probe).astype(jnp.float32)
+        pairs = (*lead, lead[-1]) if edges is None else (len(edges[0]),)
+        keep = dropout_factors(self, self.dropout, (*pairs, self.heads), jnp.float32)
+        if edges is None:
+            values, weights = _aggregate_dense(values, halves, keep)
+        else:
+            values, weights = _aggregate_edges(values, halves, keep, edges)
+        values = values.reshape(*lead, self.width)
+        return values + jax.lax.broadcast(bias.astype(self.dtype), lead), weights

@@ -1,0 +1,54 @@
+"""Small layers that the models share."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from jaxsurg.ops.dropout import dropout_scale
+
+ABSENT_LOGIT = -1e4
+
+
+def dropout_factors(module: nn.Module, rate: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Dropout's factors when `module` was given a "dropout" key, which is how training is told; otherwise ones."""
+    if rate and module.has_rng("dropout"):
+        return dropout_scale(module.make_rng("dropout"), rate, shape, dtype)
+    return jnp.ones(shape, dtype)
+
+
+def dropout(module: nn.Module, rate: float, x: Array) -> Array:
+    """Drops values of `x` in training."""
+    return x * dropout_factors(module, rate, x.shape, x.dtype)
+
+
+def uniform(fan_in: int) -> nn.initializers.Initializer:
+    """PyTorch's default for weights, which the published recipes assume."""
+    return lambda key, shape, dtype=jnp.float32: (
+        nn.initializers.uniform(2 / fan_in**0.5)(key, shape, dtype) - 1 / fan_in**0.5
+    )
+
+
+class Linear(nn.Module):
+    """A dense layer."""
+
+    width: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        return nn.Dense(self.width, dtype=self.dtype, kernel_init=uniform(x.shape[-1]), name="dense")(x)
+
+
+class Classifier(nn.Module):
+    """A linear classifier in float32 with room for more classes than a member has.
+
+    Folds may know different numbers of classes and still share a program. Spare logits are masked, and the kernel
+    has the class first so that its initial values do not depend on the room.
+    """
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "t c"], known: Array) -> Float[Array, "t classes"]:
+        kernel = self.param("kernel", uniform(x.shape[-1]), (len(known), x.shape[-1]))
+        bias = self.param("bias", nn.initializers.zeros, (len(known),))
+        return jnp.where(known[None], x.astype(jnp.float32) @ kernel.T + bias[None], ABSENT_LOGIT)

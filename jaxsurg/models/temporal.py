@@ -1,0 +1,78 @@
+"""Temporal encoders. Each maps one sequence (time, channel) to (time, width), and ignores the padding after it."""
+
+from typing import Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float
+
+from jaxsurg.models.layers import Linear, dropout_factors, uniform
+from jaxsurg.ops.conv import conv1d
+from jaxsurg.ops.lstm import lstm
+
+
+class DilatedTCN(nn.Module):
+    """Residual layers whose dilation doubles: one stage of MS-TCN (Abu Farha and Gall 2019)."""
+
+    width: int
+    layers: int
+    dropout: float
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "t c"], valid: Bool[Array, "t"]) -> Float[Array, "t width"]:
+        depth, width = self.layers, self.width
+        # One array per kind of weight, not per layer, keeps the optimiser to a few large kernels.
+        dilated = self.param("dilated", uniform(3 * width), (depth, 3, width, width))
+        pointwise = self.param("pointwise", uniform(width), (depth, width, width))
+        biases = self.param("biases", nn.initializers.zeros, (depth, 2, 1, width))
+        weights = zip(*(jnp.unstack(w.astype(self.dtype)) for w in (dilated, pointwise, biases)))
+        keep = dropout_factors(self, self.dropout, (len(x), depth, width), self.dtype)
+        x = Linear(width, self.dtype, name="input")(x)
+        for i, (wide, narrow, bias) in enumerate(weights):
+            x = jnp.where(valid[:, None], x, 0)
+            x += (nn.relu(conv1d(x, wide, 2**i) + bias[0]) @ narrow + bias[1]) * keep[:, i]
+        return x
+
+
+class EncoderDecoderTCN(nn.Module):
+    """ED-TCN (Lea et al. 2017) at the sizes of Liu and Jiang (2018). The length must be a multiple of 8.
+
+    `norm="step"` divides by the largest channel at each step, as Lea does. `norm="recording"` divides each channel
+    by its largest magnitude in the recording, as Liu and Jiang do.
+    """
+
+    width: int
+    kernel: int
+    norm: Literal["step", "recording"]
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "t c"], valid: Bool[Array, "t"]) -> Float[Array, "t width"]:
+        x = x.astype(self.dtype)
+        for i, halves in enumerate((2, 3, 4, 3, 2, 2)):
+            width = halves * self.width // 2
+            kernel = self.param(f"kernel{i}", uniform(self.kernel * x.shape[1]), (self.kernel, x.shape[1], width))
+            bias = self.param(f"bias{i}", nn.initializers.zeros, (1, width))
+            x = jnp.repeat(x, 2, 0) if i >= 3 else x
+            inside = valid[:: len(valid) // len(x), None]
+            x = jnp.where(inside, conv1d(jnp.where(inside, x, 0), kernel.astype(x.dtype)) + bias.astype(x.dtype), 0)
+            if self.norm == "step":
+                x = nn.relu(x)
+                x /= x.max(1, keepdims=True) + 1e-5
+            else:
+                x = nn.relu(x / (jnp.abs(x).max(0, keepdims=True) + 1e-5))
+            x = jnp.where(x[::2] >= x[1::2], x[::2], x[1::2]) if i < 3 else x
+        return x
+
+
+class LSTM(nn.Module):
+    """One forward layer, in float32 because its state adds up over the whole sequence."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "t c"]) -> Float[Array, "t width"]:
+        gates = Linear(4 * self.width, name="input")(x).reshape(len(x), 4, self.width)
+        return lstm(gates, self.param("recurrent", uniform(self.width), (4, self.width, self.width)))

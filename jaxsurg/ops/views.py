@@ -1,0 +1,66 @@
+"""GRAD's three views of a frame: spatial, wavelet (equation 3) and Fourier (equation 4)."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pywt
+from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+
+
+def crop(frames: UInt8[Array, "b h w c"], size: int, key: PRNGKeyArray | None = None) -> UInt8[Array, "b s s c"]:
+    """Cuts a square from each frame: at a random place with a key, otherwise at the centre."""
+    count, height, width, channels = frames.shape
+    if key is None:
+        top, left = (height - size) // 2, (width - size) // 2
+        return frames[:, top : top + size, left : left + size]
+    corners = jax.random.randint(key, (count, 2), 0, np.array([[height - size + 1, width - size + 1]]))
+    return jax.vmap(lambda frame, at: jax.lax.dynamic_slice(frame, (at[0], at[1], 0), (size, size, channels)))(
+        frames, corners
+    )
+
+
+def _halve(x: Array, taps: list[float], axis: int) -> Array:
+    """Filters one axis periodically and keeps every second sample."""
+    margin, length = len(taps) // 2 - 1, x.shape[axis]
+    x = jnp.pad(x, [(margin, margin) if a == axis else (0, 0) for a in range(x.ndim)], mode="wrap")
+    terms = [tap * jax.lax.slice_in_dim(x, i, i + length - 1, 2, axis) for i, tap in enumerate(reversed(taps))]
+    return sum(terms[1:], terms[0])
+
+
+def dwt2(images: Float[Array, "b h w c"], family: str) -> list[Float[Array, "b h/2 w/2 c"]]:
+    """One level of `pywt.dwt2(mode="periodization")`: approximation, horizontal, vertical and diagonal bands."""
+    wavelet = pywt.Wavelet(family)
+    filters = (wavelet.dec_lo, wavelet.dec_hi)
+    rows = [_halve(images, taps, 1) for taps in filters]
+    return [_halve(row, taps, 2) for taps in filters for row in rows]
+
+
+def _standardise(images: Array) -> Array:
+    centred = images - images.mean((1, 2, 3), keepdims=True)
+    return centred * jax.lax.rsqrt(jnp.square(centred).mean((1, 2, 3), keepdims=True) + 1e-8)
+
+
+def rgb_view(images: Float[Array, "b h w 3"]) -> Float[Array, "b h w 3"]:
+    """Scales images in [0, 1] as ImageNet weights expect."""
+    return (images - IMAGENET_MEAN[None, None, None]) / IMAGENET_STD[None, None, None]
+
+
+def wavelet_view(images: Float[Array, "b h w c"], family: str = "haar") -> Float[Array, "b h w c"]:
+    """The four bands, each standardised, tiled two by two into an image of the input's size."""
+    low, horizontal, vertical, diagonal = map(_standardise, dwt2(images, family))
+    return jnp.concatenate([jnp.concatenate([low, horizontal], 2), jnp.concatenate([vertical, diagonal], 2)], 1)
+
+
+def fourier_view(images: Float[Array, "b h w c"], log: bool = True) -> Float[Array, "b h w c"]:
+    """The centred, standardised amplitude spectrum. `log=False` is equation 4 to the letter."""
+    height, width = images.shape[1:3]
+    spectrum = jnp.fft.rfft2(images.transpose(0, 3, 1, 2))
+    half = jnp.sqrt(jnp.square(spectrum.real) + jnp.square(spectrum.imag))
+    half = jnp.log1p(half) if log else half
+    # A real image has a point-symmetric spectrum, so the negative frequencies are copied, not computed.
+    right = jnp.roll(half[..., : width // 2], height // 2, 2)
+    left = jnp.roll(half[:, :, ::-1, :0:-1], height // 2 + 1, 2)
+    return _standardise(jnp.concatenate([left, right], 3).transpose(0, 2, 3, 1))

@@ -1,0 +1,47 @@
+"""Types for the numbers in a config, which carry their own ranges."""
+
+import dataclasses
+import math
+import types
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+
+class Range(NamedTuple):
+    """A condition on a number, and how to say it."""
+
+    holds: Callable[[float], bool]
+    wording: str
+
+
+Size = Annotated[int, Range(lambda x: x > 0, "a whole number above 0")]
+Count = Annotated[int, Range(lambda x: x >= 0, "a whole number, 0 or more")]
+Positive = Annotated[float, Range(lambda x: 0 < x < math.inf, "above 0")]
+NonNegative = Annotated[float, Range(lambda x: 0 <= x < math.inf, "0 or more")]
+Rate = Annotated[float, Range(lambda x: 0 <= x < 1, "at least 0 and below 1")]
+
+
+def _wanted(value: Any, kind: Any) -> str | None:
+    """What `value` would have to be to fit the type `kind`, or None if it fits."""
+    origin, args = get_origin(kind), get_args(kind)
+    if origin in (Union, types.UnionType):
+        return None if value is None else _wanted(value, args[0])
+    if origin is Literal:
+        return None if value in args else "one of " + ", ".join(map(str, args))
+    if origin is Annotated:
+        return None if isinstance(value, int | args[0]) and args[1].holds(value) else args[1].wording
+    if origin is tuple:
+        if not isinstance(value, tuple | list):
+            return "a tuple"
+        return next(filter(None, (_wanted(item, args[0]) for item in value)), None)
+    return None
+
+
+def faults(config: Any, prefix: str = "") -> Iterator[str]:
+    """A sentence for each value in a tree of dataclasses that is outside its range."""
+    for name, kind in get_type_hints(type(config), include_extras=True).items():
+        value = getattr(config, name)
+        if dataclasses.is_dataclass(value):
+            yield from faults(value, f"{prefix}{name}.")
+        elif wanted := _wanted(value, kind):
+            yield f"{prefix}{name} is {value!r}, and must be {wanted}."

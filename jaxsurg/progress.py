@@ -1,0 +1,87 @@
+"""What a run tells its user: messages, progress bars, and where the time went."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+ACTIVITIES = ("checking", "decoding", "compiling", "waiting for input", "computing", "other")
+LOG_EVERY_S = 30
+
+
+class Log:
+    """Writes to standard error and, once `keep_in` names one, to a file."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._file: Path | None = None
+        self._unwritten: list[str] = []
+        self._seconds = dict.fromkeys(ACTIVITIES, 0.0)
+        self._activity, self._since = "other", time.perf_counter()
+
+    def keep_in(self, file: Path) -> None:
+        self._file = file
+
+    def say(self, message: str) -> None:
+        self._console.print(message)
+        self._unwritten.append(f"{datetime.now():%Y-%m-%d %H:%M:%S} {message}\n")
+        if self._file:
+            with self._file.open("a", encoding="utf-8") as file:
+                file.writelines(self._unwritten)
+            self._unwritten.clear()
+
+    def _switch(self, activity: str) -> str:
+        previous, now = self._activity, time.perf_counter()
+        self._seconds[previous] += now - self._since
+        self._activity, self._since = activity, now
+        return previous
+
+    @contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        """Counts the block's time towards one of ACTIVITIES, less that of the blocks inside it."""
+        outer = self._switch(activity)
+        try:
+            yield
+        finally:
+            self._switch(outer)
+
+    def seconds(self) -> dict[str, float]:
+        self._switch(self._activity)
+        return {activity: round(self._seconds[activity], 2) for activity in ACTIVITIES}
+
+    @contextmanager
+    def bar(self, title: str, total: int, unit: str) -> Iterator[Callable[..., None]]:
+        """Yields `advance(amount, note="")`. Without a terminal, a line is logged now and then instead of a bar."""
+        columns = TextColumn("{task.description}", markup=False), BarColumn(20), TaskProgressColumn()
+        bar = Progress(
+            *columns,
+            TextColumn("{task.fields[status]}", markup=False),
+            console=self._console,
+            transient=True,
+            disable=not self._console.is_terminal,
+        )
+        task = bar.add_task(title, total=total, status="")
+        started = logged = time.perf_counter()
+        last_note = ""
+
+        def rate() -> float:
+            return bar.tasks[0].completed / (time.perf_counter() - started)
+
+        def advance(amount: int, note: str = "") -> None:
+            nonlocal logged, last_note
+            bar.advance(task, amount)
+            last_note = f", {note}" if note else last_note
+            left = timedelta(seconds=round(max(total - bar.tasks[0].completed, 0) / max(rate(), 1e-9)))
+            status = f"{rate():,.0f} {unit}/s, {left} left{last_note}"
+            bar.update(task, status=status)
+            if bar.disable and time.perf_counter() - logged > LOG_EVERY_S:
+                logged = time.perf_counter()
+                self.say(f"{title}: {bar.tasks[0].percentage:.0f}%, {status}")
+
+        with bar:
+            yield advance
+        self.say(f"{title}: {time.perf_counter() - started:.1f} s, {rate():,.0f} {unit}/s{last_note}")

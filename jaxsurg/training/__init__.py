@@ -1,0 +1,1 @@
+"""The engine. It trains stages, and knows no paper."""

@@ -1,0 +1,64 @@
+"""Running a trained function over many batches, shared among the devices."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsurg.data.pipeline import Store, prefetched
+from jaxsurg.progress import Log
+from jaxsurg.training.engine import resident_budget
+from jaxsurg.training.feed import Feed
+from jaxsurg.training.layout import AXIS, DataParallel
+from jaxsurg.training.stage import Batch, Weights
+
+IN_FLIGHT = 3
+
+
+class Predictor:
+    """Compiles `function(weights, batch)` once, for any weights of one shape. It must treat rows independently."""
+
+    def __init__(self, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log) -> None:
+        self.size, self._log = per_device * jax.device_count(), log
+        self.layout = layout = DataParallel(self.size)
+        self._feed = Feed(stores, layout, resident_budget())
+        self._jitted = jax.jit(
+            jax.shard_map(
+                lambda weights, batch, resident: function(weights, Feed.on_device(batch, resident)),
+                mesh=layout.mesh,
+                in_specs=(jax.P(), jax.P(AXIS), jax.P()),
+                out_specs=jax.P(AXIS),
+                check_vma=False,
+            )
+        )
+        self._compiled: Any = None
+
+    def batch(self, rows: Batch, number: int) -> Batch:
+        """The batch `number` of all `rows`, on the devices. The last one is filled by repeating the last row."""
+        at = np.arange(number * self.size, (number + 1) * self.size)
+        batch = {name: x.take(at, 0, mode="clip") for name, x in rows.items()}
+        return jax.device_put(self._feed.on_host(batch), self.layout.batch)
+
+    def apply(self, weights: Weights, batch: Batch) -> Any:
+        if self._compiled is None:
+            with self._log.timing("compiling"):
+                self._compiled = self._jitted.lower(weights, batch, self._feed.resident).compile()
+        return self._compiled(weights, batch, self._feed.resident)
+
+    def __call__(self, weights: Weights, rows: Batch) -> Iterator[Any]:
+        """The outputs for `rows` as host arrays, a batch at a time."""
+        weights, count = jax.device_put(weights, self.layout.common), len(next(iter(rows.values())))
+        numbers, running = -(-count // self.size), deque[tuple[int, Any]]()
+        with prefetched(lambda number: self.batch(rows, number), 0, numbers) as batches:
+            for number in range(numbers):
+                with self._log.timing("waiting for input"):
+                    batch = next(batches)
+                with self._log.timing("computing"):
+                    running.append((count - number * self.size, jax.copy_to_host_async(self.apply(weights, batch))))
+                while len(running) > (IN_FLIGHT if number < numbers - 1 else 0):
+                    real, outputs = running.popleft()
+                    with self._log.timing("computing"):
+                        outputs = jax.device_get(outputs)
+                    yield jax.tree.map(lambda x, real=real: x[:real], outputs)  # type: ignore[misc]

@@ -1,0 +1,58 @@
+"""AdamW with a schedule over the share of training done, so that members of any length share a program."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+
+from jaxsurg.options import NonNegative, Positive, Rate
+from jaxsurg.training.stage import State, Weights
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """Adam with decoupled weight decay."""
+
+    learning_rate: Positive = 1e-4
+    weight_decay: NonNegative = 0.0
+    schedule: Literal["constant", "cosine"] = "constant"
+    warmup: Rate = 0.0
+    """The share of training over which the learning rate rises."""
+    clip: Positive | None = None
+    """The largest global norm of a gradient."""
+
+    def at(self, progress: Array | float) -> optax.GradientTransformation:
+        rate = self.learning_rate * (jnp.minimum(progress / self.warmup, 1) if self.warmup else 1)
+        if self.schedule == "cosine":
+            rate *= (1 + jnp.cos(jnp.pi * jnp.maximum(progress - self.warmup, 0) / (1 - self.warmup))) / 2
+        clip = [optax.clip_by_global_norm(self.clip)] if self.clip else []
+        return optax.chain(*clip, optax.adamw(rate, weight_decay=self.weight_decay))
+
+
+def start(optimisers: Mapping[str, Optimiser], params: Mapping[str, Any]) -> dict[str, Any]:
+    """The state of a separate optimiser for each part of `params`."""
+    return {part: optimisers[part].at(0.0).init(params[part]) for part in params}
+
+
+def minimise(
+    objective: Callable[[Weights], tuple[Array, dict[str, Array], Weights]],
+    optimisers: Mapping[str, Optimiser],
+    state: State,
+    progress: Array,
+) -> tuple[State, dict[str, Array]]:
+    """One step on each part. `objective` gives the loss, scalars to report, and weights that it changed itself."""
+
+    def loss(params: Any) -> tuple[Array, Any]:
+        value, *rest = objective(state.weights | {"params": params})
+        return value, rest
+
+    gradients, (scalars, changed) = jax.grad(loss, has_aux=True)(state.weights["params"])
+    params, states = {}, {}
+    for part, old in state.weights["params"].items():
+        updates, states[part] = optimisers[part].at(progress).update(gradients[part], state.optimisers[part], old)
+        params[part] = optax.apply_updates(old, updates)
+    return State(state.weights | changed | {"params": params}, states), scalars

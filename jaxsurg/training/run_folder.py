@@ -1,0 +1,56 @@
+"""A run's folder: what identifies it, and who may write to it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.runs import FORMAT, read_versioned
+from jaxsurg.storage import write_json
+
+
+def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        # Options that a later release adds default to the old behaviour, so only the stored ones are compared.
+        for key in old:
+            yield from _differences(old[key], new.get(key), f"{name}.{key}".lstrip("."))
+    elif old != new:
+        yield f"{name} was {old!r} and is now {new!r}"
+
+
+def _admit(folder: Path, config: Mapping[str, Any], folds: Mapping[str, Any]) -> dict[str, Any]:
+    """The folds of the run once `folds` are added, unless that would mix two experiments."""
+    elsewhere = "Choose another --out, or delete that folder to start again."
+    if not (folder / "config.json").exists():
+        if any(any(folder.glob(name)) for name in ("results.json", "splits.json", "report.html", "fold-*")):
+            raise InputError(f"{folder} holds results and no config.json. {elsewhere}")
+        return dict(folds)
+    if changes := list(_differences(read_versioned(folder / "config.json"), config)):
+        raise InputError(f"{folder} holds a run with a different config: {'; '.join(changes)}. {elsewhere}")
+    known = read_versioned(folder / "splits.json")["folds"] if (folder / "splits.json").exists() else {}
+    for name, fold in folds.items():
+        if known.get(name, fold) != fold or any(fold["dataset"] != other["dataset"] for other in known.values()):
+            raise InputError(
+                f"{folder} holds a run on other data: the recordings or labels of fold {name} differ. {elsewhere}"
+            )
+    return known | dict(folds)
+
+
+@contextmanager
+def claim(folder: Path, config: Mapping[str, Any], folds: Mapping[str, Any]) -> Iterator[None]:
+    """Starts or resumes a run, for this process alone."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"{folder} is in use by another process.") from error
+    with lock:
+        config = json.loads(json.dumps({"format": FORMAT, **config}))  # Tuples become lists, as in the stored one.
+        everything = _admit(folder, config, folds)
+        write_json(folder / "config.json", config)
+        write_json(folder / "splits.json", {"format": FORMAT, "folds": everything})
+        yield

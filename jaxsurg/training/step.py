@@ -1,0 +1,82 @@
+"""A stage's compiled programs: initialising straight into shards, and one donated step."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsurg.training.feed import Feed
+from jaxsurg.training.layout import Layout
+from jaxsurg.training.stage import Batch, Member, Stage, State
+
+CURVE_POINTS = 50
+
+
+class Carry(NamedTuple):
+    """All that a member carries from step to step, and so all that a checkpoint holds."""
+
+    state: State
+    step: Array
+    steps: Array
+    seed: Array
+    sums: dict[str, Array]
+    """Of each scalar that the stage reports, over each of CURVE_POINTS stretches of training."""
+
+
+def stretch(step: Any, steps: Any) -> Any:
+    """The point of the curve that a step belongs to."""
+    return step // -(-steps // CURVE_POINTS)
+
+
+class Stepper:
+    """Compiles once for any members of a stage, `layout.members` at a time."""
+
+    def __init__(self, stage: Stage, layout: Layout, example: Member, budget: int) -> None:
+        self.stage, self.layout, self.feed = stage, layout, Feed(stage.stores, layout, budget)
+        start, batch = self._start([example]), self.batch([example], 0)
+        init = jax.jit(layout.lift(self._init_one), out_shardings=layout.state).trace(start, None, None)
+        state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), init.out_info)
+        self._init = init.lower().compile()
+        self.blank = state
+        """The shapes of what `init` gives."""
+        self.traced = jax.jit(layout.lift(self._step_one), out_shardings=layout.state, donate_argnums=0).trace(
+            state, batch, self.feed.resident
+        )
+        self.compiled = self.traced.lower().compile()
+
+    def _start(self, members: Sequence[Member]) -> Any:
+        seeds = (member.rng(self.stage.name).integers(2**32, size=(2, 2), dtype=np.uint32) for member in members)
+        starts = [(self.stage.given(m), np.int32(self.stage.steps(m)), seed) for m, seed in zip(members, seeds)]
+        return jax.device_put(self.layout.join(starts), self.layout.state)
+
+    def _init_one(self, start: tuple[Any, Array, Array], *_: None) -> Carry:
+        given, steps, seeds = start
+        state = self.stage.init(given, jax.random.wrap_key_data(seeds[0], impl="threefry2x32"))
+        sums = {name: jnp.zeros(CURVE_POINTS) for name in self.stage.scalars}
+        return Carry(state, jnp.zeros((), jnp.int32), steps, seeds[1], sums)
+
+    def _step_one(self, carry: Carry, batch: Batch, resident: dict[str, Array]) -> tuple[Carry, Array]:
+        key = jax.random.fold_in(jax.random.wrap_key_data(carry.seed, impl="threefry2x32"), carry.step)
+        progress = (carry.step + 0.5) / carry.steps
+        state, scalars = self.stage.update(carry.state, Feed.on_device(batch, resident), key, progress)
+        sums = {name: x.at[stretch(carry.step, carry.steps)].add(scalars[name]) for name, x in carry.sums.items()}
+        return carry._replace(state=state, step=carry.step + 1, sums=sums), sums["loss"].sum()
+
+    def init(self, members: Sequence[Member]) -> Carry:
+        return self._init(self._start(members), None, None)
+
+    def batch(self, members: Sequence[Member], step: int) -> Batch:
+        rows = self.layout.join([self.stage.batch(member, step) for member in members])
+        return jax.device_put(self.feed.on_host(rows), self.layout.batch)
+
+    def step(self, carry: Carry, batch: Batch) -> tuple[Carry, Array]:
+        """Gives up `carry` for the next one. Also returns the sum of all losses so far, which remembers any NaN."""
+        return self.compiled(carry, batch, self.feed.resident)
+
+    def scratch_bytes(self) -> int:
+        """What a step needs on each device besides the resident stores."""
+        stats: Any = self.compiled.memory_analysis()
+        return stats.temp_size_in_bytes + stats.output_size_in_bytes if stats else 0

@@ -1,0 +1,57 @@
+"""Weights as safetensors files, which run no code when they are opened."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save_file
+
+from jaxsurg.errors import InputError
+from jaxsurg.storage import atomic
+from jaxsurg.training.stage import Weights
+
+
+def save_weights(path: Path, weights: Weights, curves: Mapping[str, Any] | None = None) -> None:
+    tensors = {name: np.asarray(x, order="C") for name, x in flatten_dict(weights, sep="/").items()}
+    with atomic(path) as scratch:
+        save_file(tensors, scratch, {"curves": json.dumps(curves or {})})
+
+
+def load_tensors(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return load_file(path)
+    except (SafetensorError, OSError, TypeError) as error:
+        raise InputError(f"{path} is not a readable safetensors file ({error}).") from error
+
+
+def load_weights(path: Path) -> Weights:
+    return unflatten_dict(load_tensors(path), sep="/")
+
+
+def load_curves(path: Path) -> dict[str, list[float]]:
+    """The mean of each scalar over stretches of training, which end at the steps under "step"."""
+    with safe_open(path, "numpy") as file:
+        return json.loads(file.metadata()["curves"])
+
+
+def pretrained_file(name: str) -> Path:
+    """A local .safetensors file, or that of a model on the Hugging Face hub."""
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    if path.suffix in (".safetensors", ".pt", ".pth", ".bin") or name.count("/") != 1 or name[0] in "./~":
+        raise InputError(f"{name}: no such file of weights.")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(name, "model.safetensors"), str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(name, "model.safetensors"))
+    except Exception as error:  # Which errors the hub raises depends on its version and HTTP client.
+        raise InputError(
+            f"The weights {name} could not be downloaded ({type(error).__name__}). Fetch model.safetensors from "
+            f"https://huggingface.co/{name} on another machine, and give its path in place of the name."
+        ) from error
