@@ -61,7 +61,11 @@ def _read_part(path: Path, source: Source, patterns: Sequence[str] | None) -> Ki
             raise table.fail(bad[0] + 1, f"{clock} goes backwards.")
     elif source.hz is None:
         raise InputError(f"{path} has no time_s column, and no rate is given for it. Add the column, or set hz.")
-    elif table.header is None and len(values) > 2 and np.ptp(gaps := np.diff(values[:, 0])) < 2e-3 < gaps[0]:
+    elif (
+        not (table.header or source.columns)
+        and len(values) > 2
+        and np.ptp(gaps := np.diff(values[:, 0])) < 2e-3 < gaps[0]
+    ):
         raise InputError(f"{path} has no header, and its first column looks like a time or counter. Add a header.")
     else:
         times = np.arange(len(values)) / source.hz

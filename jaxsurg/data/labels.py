@@ -134,7 +134,7 @@ def read_labels(path: Path, hz: float | None = None, duration_s: float | None = 
     text = read_text(path)
     if BLANK.fullmatch(text):
         return Segments.none()
-    layout = sniff(text, LABEL_NAMES + TIME_NAMES + START_NAMES + END_NAMES)
+    layout = sniff(text, ("label", "time_s", "start_s", "end_s"))
     found = _table_columns(path, layout)
     if found is None:
         return _lines(path, text, hz, duration_s)

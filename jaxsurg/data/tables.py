@@ -55,14 +55,19 @@ class Layout:
 
 
 def sniff(text: str, header_words: Collection[str] = ()) -> Layout:
-    """Finds the separator and the first row. `header_words` are names, any of which marks the header row."""
+    """Finds the separator and the first row. `header_words` are names, the most of which mark the header row."""
     numbered = enumerate(match[0] for match in re.finditer(r"^.*$", text, re.MULTILINE))
     sample = dict(islice(((i, line) for i, line in numbered if not BLANK.fullmatch(line)), SAMPLED_LINES))
     split = {sep: [split_line(line[:100_000], sep) for line in sample.values()] for sep in SEPARATORS}
-    for separator, rows in split.items():
-        for first, row in enumerate(rows[:20]):
-            if len(row) > 1 and sum(column_name(cell) in header_words for cell in row) > 1:
-                return Layout(separator, rows[first:], list(sample)[first:])
+    known = {
+        (separator, first): sum(column_name(cell) in header_words for cell in row)
+        for separator, rows in split.items()
+        for first, row in enumerate(rows[:20])
+        if len(row) > 1 and (separator != SPACES or all(column_name(cell) in header_words for cell in row))
+    }
+    if any(known.values()):
+        separator, first = max(known, key=lambda place: known[place])
+        return Layout(separator, split[separator][first:], list(sample)[first:])
     separator = next((sep for sep, rows in split.items() if all(len(row) > 1 for row in rows[len(rows) // 2 :])), ",")
     rows = split[separator]
     filled = [sum(map(bool, row)) for row in rows]
@@ -89,8 +94,8 @@ class Table:
 
     def text(self, column: int) -> np.ndarray:
         """A column read with `text_columns`, stripped, with "" for an empty cell."""
-        cells = self.frame[column].cat
-        return np.array([*(str(name).strip() for name in cells.categories), ""], object)[cells.codes]
+        codes, names = pd.factorize(self.frame[column].to_numpy())
+        return np.array([*(name.strip() for name in names), ""], object)[codes]
 
     def numbers(self, column: int) -> np.ndarray:
         """A column of finite numbers."""
@@ -137,7 +142,7 @@ def parse(
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=[""],
-                dtype=dict.fromkeys(text_columns, "category"),
+                dtype=dict.fromkeys(text_columns, object),
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(f"{path}: its rows do not form a table ({str(error).strip()}).") from error

@@ -29,7 +29,7 @@ def sweep(step: Step, zero: Array, xs: Array) -> Array:
     steps = len(xs)
     chunks = jnp.pad(xs, [(0, -steps % CHUNK)] + [(0, 0)] * (xs.ndim - 1)).reshape(-1, CHUNK, *xs.shape[1:])
 
-    def again(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def again(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         starts, _, sweeps, _ = carry
         states = jax.vmap(partial(_run, step, unroll=8))(starts, chunks)
         ends = jnp.concatenate([zero[None], states[:-1, -1]])

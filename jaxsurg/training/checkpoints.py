@@ -36,9 +36,10 @@ class Checkpoints:
         self._manager.save(step, args=ocp.args.PyTreeSave(jax.tree.leaves(jax.tree.map(np.asarray, tree))))
 
     def restore(self, step: int, like: Any) -> Any:
-        ocp, structure = self._open(), jax.tree.structure(like)
-        as_numpy = [ocp.RestoreArgs(restore_type=np.ndarray)] * structure.num_leaves
-        return structure.unflatten(self._manager.restore(step, args=ocp.args.PyTreeRestore(restore_args=as_numpy)))
+        ocp = self._open()
+        as_numpy = [ocp.RestoreArgs(restore_type=np.ndarray) for _ in jax.tree.leaves(like)]
+        leaves = self._manager.restore(step, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
+        return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
     def close(self) -> None:
         if self._manager is not None:

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from jaxsurg.training.weights import save_weights
 
 MOST_PER_DEVICE = 64
 LOOK_EVERY = 10
-"""Steps between the host's looks at the loss. It reads the one from the look before, so the device never waits."""
+"""Steps between the host's looks at the loss."""
 RESIDENT_SHARE = 0.5
 """Of an accelerator's free memory, for cached data."""
 
@@ -52,9 +52,30 @@ def make_stepper(stage: Stage, members: Sequence[Member], stack: int | None = No
 
 
 def _curves(carry: Carry) -> dict[str, list[float]]:
-    counts = np.bincount(stretch(np.arange(carry.steps), carry.steps))
+    counts = np.bincount(stretch(np.arange(int(carry.steps)), carry.steps))
     means = {name: (sums[: len(counts)] / counts).round(5).tolist() for name, sums in carry.sums.items()}
     return {"step": counts.cumsum().tolist(), **means}
+
+
+class LossWatch:
+    """Reads the sums of losses one look late, so that the device never waits for the host."""
+
+    def __init__(self, start: int, members: int) -> None:
+        self._pending: tuple[int, jax.Array] | None = None
+        self._sums = np.full(members, np.nan if start else 0.0)
+        self.step, self.loss, self.alive = start, np.nan, True
+
+    def look(self, step: int, sums: jax.Array) -> int:
+        """Takes the sums after `step`, reads those of the look before, and returns how many steps that adds."""
+        pending, self._pending = self._pending, (step, sums)
+        if pending is None:
+            return 0
+        steps, read = pending[0] - self.step, np.atleast_1d(jax.device_get(pending[1]))[: len(self._sums)]
+        self.alive = bool(np.isfinite(read).any())
+        if (known := np.isfinite(read) & np.isfinite(self._sums)).any() and steps:
+            self.loss = np.mean(read[known] - self._sums[known]) / steps
+        self.step, self._sums = pending[0], read
+        return steps
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -112,8 +133,7 @@ class Engine:
             carry = jax.device_put(layout.join([c.restore(start, stepper.blank) for c in saved.values()]), layout.state)
         else:
             carry = stepper.init(members)
-        looks: deque[tuple[int, jax.Array]] = deque()
-        seen, total, saved_at = start, None, time.monotonic()
+        watch, saved_at = LossWatch(start, len(members)), time.monotonic()
         with (
             log.timing("computing"),
             log.bar(f"Training {stage.name} of {who}", (steps - start) * items, stage.unit) as advance,
@@ -124,19 +144,14 @@ class Engine:
                     batch = next(batches)
                 carry, losses = stepper.step(carry, batch)
                 if done % LOOK_EVERY == 0 or done == steps:
-                    looks.append((done, losses))
-                while len(looks) > (done < steps):
-                    at, losses = looks.popleft()
-                    before, total = total, np.atleast_1d(jax.device_get(losses))[: len(members)]
-                    recent = [] if before is None else (total[np.isfinite(total)] - before[np.isfinite(total)])
-                    advance((at - seen) * items, f"loss {np.mean(recent) / (at - seen):.3f}" if len(recent) else "")
-                    seen = at
-                if total is not None and not np.isfinite(total).any():
+                    advance(watch.look(done, losses) * items, f"loss {watch.loss:.3f}" if watch.step > start else "")
+                if not watch.alive:
                     break
                 if done < steps and time.monotonic() - saved_at > self.checkpoint_s:
                     for checkpoints, tree in zip(saved.values(), layout.split(carry)):
                         checkpoints.save(done, tree)
                     saved_at = time.monotonic()
+            advance(watch.look(done, losses) * items, f"loss {watch.loss:.3f}")
         for member, tree in zip(members, layout.split(carry)):
             self._finish(stage, member, tree)
             saved[member].delete()

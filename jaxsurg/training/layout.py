@@ -70,7 +70,7 @@ class Stacked(Layout):
         return jax.shard_map(local, mesh=self.mesh, in_specs=specs, out_specs=self.state.spec, check_vma=False)
 
     def join(self, trees: Sequence[Any]) -> Any:
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees, *trees[-1:] * (self.members - len(trees)))
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees, *[trees[-1]] * (self.members - len(trees)))
 
     def split(self, tree: Any) -> list[Any]:
         tree = jax.device_get(tree)

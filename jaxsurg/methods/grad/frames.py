@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -35,7 +35,7 @@ class Backbones:
 
     def __init__(self, config: FramesConfig, dtype: DTypeLike) -> None:
         self.config, self.network = config, resnet.ResNet18(config.width, dtype)
-        self.views = {
+        self.views: dict[str, Callable[[Array], Array]] = {
             "rgb": views.rgb_view,
             "wavelet": partial(views.wavelet_view, family=config.wavelet),
             "fourier": partial(views.fourier_view, log=config.fourier_log),

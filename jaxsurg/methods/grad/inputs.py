@@ -32,13 +32,12 @@ class Targets:
     @classmethod
     def of(cls, data: Checked, fold: Fold) -> "Targets":
         classes = data.classes(fold.train)
-        ids = [i for i in fold.train if len(data.recordings[i].labels.labels)]
-        parts = [data.recordings[i].labels.at(data.recordings[i].times, classes) for i in ids]
-        labels = np.concatenate(parts)
-        if (labels < 0).all():
+        each = {i: data.recordings[i].labels.at(data.recordings[i].times, classes) for i in fold.train}
+        each = {i: labels for i, labels in each.items() if (labels >= 0).any()}
+        if not each:
             raise InputError(f"Fold {fold.name} has no label that lasts from one time step to the next.")
-        starts = np.cumsum([0, *map(len, parts)])
-        return cls(classes, ids, starts, labels, np.flatnonzero(labels >= 0).astype(np.int32))
+        labels, starts = np.concatenate(list(each.values())), np.cumsum([0, *map(len, each.values())])
+        return cls(classes, list(each), starts, labels, np.flatnonzero(labels >= 0))
 
     def known(self, room: int) -> np.ndarray:
         return np.arange(room) < len(self.classes)

@@ -46,12 +46,15 @@ def member_inputs(recordings: Mapping[str, Aligned], features: Mapping[K, Mappin
 def training_batch(
     inputs: Inputs, targets: Targets, rng: np.random.Generator, count: int, window: int, stretch: float
 ) -> Batch:
-    """Windows around labelled steps drawn at random, moved inwards where they would overhang the recording."""
+    """Windows around a labelled step of a recording, moved inwards where they would overhang its ends.
+
+    Recordings are drawn evenly, as they are scored. Drawing by length would favour slow surgeons.
+    """
     windows = []
     for _ in range(count):
-        centre = targets.labelled[rng.integers(len(targets.labelled))]
+        which = rng.integers(len(targets.ids))
+        centre = targets.labelled[rng.integers(*targets.labelled.searchsorted(targets.starts[which : which + 2]))]
         speed, phase = np.exp(rng.uniform(-stretch, stretch)), rng.random()
-        which = targets.starts.searchsorted(centre, side="right") - 1
         first, length = targets.starts[which], targets.starts[which + 1] - targets.starts[which]
         start = min(max(centre - first - window * speed / 2, 0), max(length - window * speed, 0))
         steps = (start + (np.arange(window) + phase) * speed).astype(np.int32)

@@ -1,0 +1,57 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.simulate import simulate
+from jaxsurg.progress import Log
+from tests.helpers import SHARED
+
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_default_matmul_precision", "highest" if jax.default_backend() != "cpu" else None)
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_caches(tmp_path_factory):
+    """Keeps the user's cache out of it. Workers and subprocesses share compiled programs, which are slow to make."""
+    base = tmp_path_factory.getbasetemp()
+    compiled = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
+    jax.config.update("jax_compilation_cache_dir", str(compiled))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    os.environ.update(JAX_COMPILATION_CACHE_DIR=str(compiled), JAXSURG_CACHE=tempfile.mkdtemp(dir=base))
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return Cache(tmp_path / "cache")
+
+
+@pytest.fixture
+def log():
+    return Log(quiet=True)
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory) -> Path:
+    """Three surgeons, A to C, with two short trials each. Tests that change it take `dataset`."""
+    return simulate(tmp_path_factory.mktemp("data") / "pegs", surgeons=3, trials=2, seconds=24, size=(48, 64), fps=10)
+
+
+@pytest.fixture
+def dataset(simulated, tmp_path) -> Path:
+    return Path(shutil.copytree(simulated, tmp_path / "pegs"))
+
+
+@pytest.fixture
+def shared() -> Path:
+    if not SHARED.is_dir():
+        pytest.skip(f"needs the real data in {SHARED}")
+    return SHARED

@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jaxsurg.methods.configs import load_config, override
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("JAXSURG_TEST_DATA", ROOT.parent / "shared" / "data"))
+TINY = (
+    "--frames.size 20 24 --frames.crop 16 --frames.width 4 --frames.weights None --frames.epochs 0.2 --frames.batch 16 "
+    "--frames.views rgb --model.width 16 --model.video_layers 1 --model.kinematics_layers 2 --model.refine_layers 1 "
+    "--model.graph.layers 1 --temporal.steps 30"
+)
+
+
+def tiny(options="", name="grad"):
+    """A config that compiles and trains in seconds."""
+    return override(override(load_config(name), TINY.split()), options.split())
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    """Each array of two trees agrees, relative to its largest magnitude."""
+    for a, e in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(a, e, rtol=0, atol=tolerance * max(np.abs(e).max(), 1e-3))
+
+
+def assert_same_function(fast, plain, *arguments, tolerance=1e-4):
+    """Two functions agree in value and in the gradient of every argument."""
+
+    def both(function, arguments):
+        value, pull_back = jax.vjp(function, *arguments)
+        return value, pull_back(jax.numpy.asarray(normal(*value.shape, seed=9)))
+
+    assert_close(*(jax.jit(both, static_argnums=0)(f, arguments) for f in (fast, plain)), tolerance)
+
+
+def edit(path, change):
+    path.write_text(change(path.read_text()))
+
+
+def predictions(run):
+    files = {str(p.relative_to(run)): p.read_text() for p in sorted(run.glob("fold-*/*/predictions/*.csv"))}
+    assert files
+    return files
+
+
+def probabilities(path):
+    return np.genfromtxt(path, delimiter=",", skip_header=1)[:, 3:]

@@ -1,0 +1,93 @@
+"""Each fast formulation against its plain form, in value and gradient."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxsurg.ops import recurrence
+from jaxsurg.ops.conv import conv1d, conv2d, stem_conv
+from jaxsurg.ops.dropout import dropout_scale
+from jaxsurg.ops.lstm import lstm
+from jaxsurg.ops.norm import batch_norm
+from jaxsurg.ops.pool import max_pool
+from tests.helpers import assert_close, assert_same_function, normal
+
+
+def plain_conv2d(x, kernel, stride):
+    padding = [(len(kernel) // 2,) * 2] * 2
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def plain_lstm(gates, kernel):
+    def step(state, gate):
+        i, f, g, o = gate + jnp.einsum("k,gkh->gh", state[1], kernel)
+        cell = nn.sigmoid(f) * state[0] + nn.sigmoid(i) * jnp.tanh(g)
+        hidden = nn.sigmoid(o) * jnp.tanh(cell)
+        return (cell, hidden), hidden
+
+    return jax.lax.scan(step, (jnp.zeros(kernel.shape[1]),) * 2, gates)[1]
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [(1, 1), (3, 1), (3, 64), (20, 1), (51, 1), (9, 2)])
+def test_conv1d(taps, dilation):
+    def plain(x, kernel):
+        padding = [(taps // 2 * dilation, (taps - 1) // 2 * dilation)]
+        return jax.lax.conv_general_dilated(x[None], kernel, (1,), padding, None, (dilation,), ("NWC", "WIO", "NWC"))[0]
+
+    assert_same_function(partial(conv1d, dilation=dilation), plain, normal(40, 5), normal(taps, 5, 6))
+
+
+@pytest.mark.parametrize(("size", "stride", "side"), [(3, 1, 8), (3, 2, 8), (3, 2, 7), (1, 2, 7), (3, 1, 1), (3, 2, 2)])
+def test_conv2d(size, stride, side):
+    arguments = normal(2, side, side + 2, 4), normal(size, size, 4, 6)
+    assert_same_function(partial(conv2d, stride=stride), partial(plain_conv2d, stride=stride), *arguments)
+
+
+def test_stem():
+    assert_same_function(stem_conv, partial(plain_conv2d, stride=2), normal(2, 12, 16, 3), normal(7, 7, 3, 5))
+
+
+def test_max_pool():
+    assert_same_function(max_pool, lambda x: nn.max_pool(x, (3, 3), (2, 2), [(1, 1)] * 2), normal(2, 8, 12, 3))
+
+
+def test_batch_norm():
+    def plain(x, scale, bias):
+        variables = {"params": {"scale": scale, "bias": bias}, "batch_stats": {"mean": 0 * bias, "var": 0 * bias}}
+        return nn.BatchNorm(False).apply(variables, x, mutable=True)[0]
+
+    x = 2 * normal(3, 4, 5, 6) + 1
+    assert_same_function(lambda *a: batch_norm(*a, 1e-5)[0], plain, x, normal(6), normal(6, seed=1))
+    assert_close(
+        jax.jit(batch_norm, static_argnums=3)(x, normal(6), normal(6), 1e-5)[1:], (x.mean((0, 1, 2)), x.var((0, 1, 2)))
+    )
+
+
+@pytest.mark.parametrize("solver", [recurrence.scan, recurrence.sweep])
+@pytest.mark.parametrize("forget_bias", [0, 5])
+def test_lstm(solver, forget_bias):
+    """A forget bias of 5 gives a memory of many chunks, which is the sweep's worst case."""
+    gates = normal(203, 4, 8)
+    gates[:, 1] += forget_bias
+    assert_same_function(partial(lstm, solver=solver), plain_lstm, gates, normal(4, 8, 8) / 3)
+
+
+def test_a_nan_in_the_sweep_spoils_only_what_follows_in_its_own_member():
+    gates, kernel = normal(2, 200, 4, 8), normal(4, 8, 8) / 3
+    gates[:, :, 1] += 5
+    gates[0, 150] = np.nan
+    swept = jax.jit(jax.vmap(partial(lstm, kernel=kernel, solver=recurrence.sweep)))(gates)
+    assert np.isnan(swept[0, 150:]).all()
+    assert_close((swept[0, :150], swept[1]), (plain_lstm(gates[0, :150], kernel), plain_lstm(gates[1], kernel)))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_keeps_the_mean_and_ignores_padding(rate):
+    factors = dropout_scale(jax.random.key(0), rate, (4000, 3, 13), jnp.float32)
+    assert (factors == 0).mean() == pytest.approx(rate, abs=0.01)
+    assert factors.mean() == pytest.approx(1, abs=0.03)
+    assert (factors[:10] == dropout_scale(jax.random.key(0), rate, (10, 3, 13), jnp.float32)).all()

@@ -1,0 +1,127 @@
+"""The engine, on a stage that fits a line."""
+
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxsurg.data.pipeline import Store
+from jaxsurg.data.recording import Fold
+from jaxsurg.errors import InputError
+from jaxsurg.training import engine as engine_module
+from jaxsurg.training import feed, optimiser, run_folder
+from jaxsurg.training.engine import Engine, make_stepper
+from jaxsurg.training.inference import Predictor
+from jaxsurg.training.stage import Member, State
+from jaxsurg.training.weights import load_curves, load_weights
+from tests.helpers import assert_close, normal
+
+MEMBERS = [Member(Fold(name, (), ()), 0) for name in "ABC"]
+OPTIMISERS = {"line": optimiser.Optimiser(0.3, schedule="cosine", warmup=0.1)}
+
+
+@dataclass
+class Line:
+    stacked: bool = True
+    interrupt_at: int | None = None
+    poisoned: Member | None = None
+    stores: dict = field(default_factory=lambda: {"x": Store({"a": normal(30, 3), "b": normal(21, 3)})})
+    name, unit, items, scalars = "line", "rows", 4, ("loss",)
+
+    def steps(self, member):
+        return 80
+
+    def key(self, member):
+        return None
+
+    def given(self, member):
+        return np.float32(ord(member.fold.name) - 64)
+
+    def init(self, given, key):
+        params = {"line": jax.random.normal(key, (3,))}
+        return State({"params": params, "slope": given}, optimiser.start(OPTIMISERS, params))
+
+    def batch(self, member, step):
+        if step == self.interrupt_at:
+            raise ConnectionError("interrupted")
+        gain = np.nan if member == self.poisoned and step == 20 else 1
+        return {"x": member.rng("rows", step).integers(51, size=4), "gain": np.full(4, gain, np.float32)}
+
+    def update(self, state, batch, key, progress):
+        def objective(weights):
+            error = batch["x"] @ (weights["params"]["line"] - weights["slope"]) + 0.01 * jax.random.normal(key, (4,))
+            loss = jnp.square(error * batch["gain"]).mean()
+            return loss, {"loss": loss}, {}
+
+        return optimiser.minimise(objective, OPTIMISERS, state, progress)
+
+
+@pytest.fixture
+def fit(tmp_path, cache, log):
+    def fit(name, stage, members=MEMBERS, **options):
+        engine = Engine(tmp_path / name, cache, log, **options)
+        files = {member: engine.weights_file(member, "line") for member in engine.fit(stage, members)}
+        return {m.fold.name: (load_weights(f)["params"]["line"], load_curves(f)["loss"]) for m, f in files.items()}
+
+    return fit
+
+
+def test_every_layout_learns_the_same(fit):
+    expected = fit("stacked", Line(), stack=3)
+    assert_close([expected[name][0] for name in "AB"], [np.full(3, 1.0), np.full(3, 2.0)], 0.1)
+    assert_close(fit("one by one", Line(), MEMBERS[::-1], stack=1), expected, 1e-2)
+    assert_close(fit("data-parallel", Line(stacked=False)), expected, 1e-2)
+
+
+@pytest.mark.parametrize("stacked", [True, False])
+def test_data_on_the_device_gives_the_same_as_streamed_data(fit, monkeypatch, stacked):
+    expected = fit("streamed", Line(stacked))
+    monkeypatch.setattr(engine_module, "resident_budget", lambda: 10**6)
+    monkeypatch.setattr(feed, "UPLOAD_BYTES", 200)
+    assert make_stepper(Line(stacked), MEMBERS).feed.resident
+    assert_close(fit("resident", Line(stacked)), expected, 1e-2)
+
+
+@pytest.mark.parametrize("stacked", [True, False])
+def test_resuming_is_exact(fit, tmp_path, stacked):
+    with pytest.raises(ConnectionError):
+        fit("resumed", Line(stacked, interrupt_at=7), checkpoint_s=0)
+    assert (tmp_path / "resumed/fold-A/seed-0/line.checkpoints/7").is_dir()
+    np.testing.assert_equal(
+        fit("resumed", Line(stacked, interrupt_at=3), MEMBERS[:1])["A"], fit("whole", Line(stacked))["A"]
+    )
+    np.testing.assert_equal(fit("resumed", Line(stacked)), fit("whole", Line(stacked)))
+    assert not list(tmp_path.glob("resumed/*/*/*.checkpoints"))
+
+
+def test_a_member_that_diverges_is_dropped_and_harms_no_other(fit):
+    expected = fit("sound", Line(), stack=3)
+    del expected["B"]
+    np.testing.assert_equal(fit("poisoned", Line(poisoned=MEMBERS[1]), stack=3), expected)
+
+
+def test_training_stops_soon_after_its_last_member_diverges(fit):
+    assert fit("run", Line(poisoned=MEMBERS[0], interrupt_at=60), MEMBERS[:1]) == {}
+
+
+def test_a_step_donates_its_state_and_transfers_nothing_implicitly():
+    stepper = make_stepper(Line(), MEMBERS, stack=3)
+    carry, batch = stepper.init(MEMBERS), stepper.batch(MEMBERS, 0)
+    with jax.transfer_guard("disallow"):
+        stepper.step(carry, batch)
+    assert carry.state.weights["params"]["line"].is_deleted()
+    assert "all-reduce" not in stepper.compiled.as_text()
+
+
+def test_the_predictor_gives_every_row_once_in_order(log):
+    stores = Line().stores
+    predictor = Predictor(lambda weights, batch: batch["x"] * weights["gain"], stores, 4, log)
+    outputs = np.concatenate(list(predictor({"gain": np.float32(2)}, {"x": np.arange(51)})))
+    np.testing.assert_equal(outputs, 2 * np.concatenate([normal(30, 3), normal(21, 3)]))
+
+
+def test_a_run_in_use_is_refused(tmp_path):
+    with run_folder.claim(tmp_path, {}, {}), pytest.raises(InputError, match="in use"):
+        run_folder.claim(tmp_path, {}, {}).__enter__()
