@@ -73,9 +73,11 @@ class Log:
 
         def advance(amount: int, note: str = "") -> None:
             nonlocal logged, last_note
+            if not amount:
+                return
             bar.advance(task, amount)
             last_note = f", {note}" if note else last_note
-            left = timedelta(seconds=round(max(total - bar.tasks[0].completed, 0) / max(rate(), 1e-9)))
+            left = timedelta(seconds=round(max(total - bar.tasks[0].completed, 0) / rate()))
             status = f"{rate():,.0f} {unit}/s, {left} left{last_note}"
             bar.update(task, status=status)
             if bar.disable and time.perf_counter() - logged > LOG_EVERY_S:

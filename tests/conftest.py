@@ -25,7 +25,6 @@ def private_caches(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     compiled = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
     jax.config.update("jax_compilation_cache_dir", str(compiled))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     os.environ.update(JAX_COMPILATION_CACHE_DIR=str(compiled), JAXSURG_CACHE=tempfile.mkdtemp(dir=base))
 
 

@@ -20,6 +20,7 @@ def configure(compilation_cache: Path) -> None:
     settings = jax.config.values
     if not settings["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(compilation_cache))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # A small model's operations are too short to share between cores, but each core can train its own member.
     if settings["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):

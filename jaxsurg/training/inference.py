@@ -33,6 +33,7 @@ class Predictor:
                 check_vma=False,
             )
         )
+        self.lowered: Any = None
         self._compiled: Any = None
 
     def batch(self, rows: Batch, number: int) -> Batch:
@@ -44,7 +45,8 @@ class Predictor:
     def apply(self, weights: Weights, batch: Batch) -> Any:
         if self._compiled is None:
             with self._log.timing("compiling"):
-                self._compiled = self._jitted.lower(weights, batch, self._feed.resident).compile()
+                self.lowered = self._jitted.lower(weights, batch, self._feed.resident)
+                self._compiled = self.lowered.compile()
         return self._compiled(weights, batch, self._feed.resident)
 
     def __call__(self, weights: Weights, rows: Batch) -> Iterator[Any]:

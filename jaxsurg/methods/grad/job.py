@@ -94,7 +94,7 @@ class GradJob:
             for member, file in files.items()
         }
 
-    def _features(self) -> Mapping[Member, Mapping[str, Path]]:
+    def features(self) -> Mapping[Member, Mapping[str, Path]]:
         """Each member that has not diverged, with its features of each recording, if the run has any."""
         if self.videos:
             decode_all(list(self.videos.values()), self.config.frames.size, self.engine.cache, self.engine.log)
@@ -105,7 +105,7 @@ class GradJob:
         return {m: {i: r.features[m.fold.name] for i, r in recordings.items() if r.features} for m in self.members}
 
     def run(self) -> Iterator[Trained]:
-        inputs, engine = member_inputs(self.data.recordings, self._features()), self.engine
+        inputs, engine = member_inputs(self.data.recordings, self.features()), self.engine
         if not inputs:
             return
         members = list(inputs)

@@ -1,0 +1,102 @@
+"""What is timed, and at what size. A new model adds a line here, a function in product.py and one in peers/."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Scale = Literal["accelerator", "cpu", "quick"]
+FRAME_SIZES = {"accelerator": ((256, 320), 224), "cpu": ((128, 160), 112), "quick": ((40, 48), 32)}
+QUICK = ("frames_b64", "features", "temporal_paper_8", "temporal_grad_8", "decode", "pipeline", "job_cold", "job_warm")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    kind: str
+    """The function in product.py that times it."""
+    unit: str
+    size: str
+    config: str = "grad"
+    overrides: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    peers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Arguments for each PyTorch variant. All but "plain" are tuned, and the fastest of those counts."""
+
+
+def _tunings(scale: Scale, **common: Any) -> dict[str, dict[str, Any]]:
+    """Which tuning wins depends on the machine, so each is run. `half` brings channels-last and fused Adam with it."""
+    variants: dict[str, dict[str, Any]] = {"bfloat16": {"half": True, "graph": True}}
+    if scale != "quick":
+        variants["compiled"] = {"half": True, "graph": True, "compiled": True}
+    if scale == "accelerator":
+        variants["compiled, reformulated"] = variants["compiled"] | {"reformulated": True}
+    return {"plain": common} | {name: common | tuning for name, tuning in variants.items()}
+
+
+def _frame_cases(scale: Scale) -> list[Case]:
+    (height, width), crop = FRAME_SIZES[scale]
+    images = f"--frames.size {height} {width} --frames.crop {crop} --frames.weights None"
+
+    def case(name: str, kind: str, batch: int, peers: dict, **options: Any) -> Case:
+        size = f"{crop} px" + (f", batch {batch}" if kind != "features" else "")
+        return Case(name, kind, "frames", size, "grad", f"{images} --frames.batch {batch}", options, peers)
+
+    training = _tunings(scale, kind="frames")
+    fed = training | {"plain": {"kind": "frames", "jpeg": True}}
+    batch = 256 if scale == "accelerator" else 64
+    # PyTorch infers at the batch that suits it. On a CPU that is a small one, as it is for us.
+    inference = _tunings(scale, kind="features", batch=256 if scale == "accelerator" else 32)
+    return [
+        case("frames_b64", "frames", 64, training),
+        case("frames_b256", "frames", 256, training),
+        case("features", "features", 256, inference),
+        case("pipeline", "pipeline", 256, {"plain": {"kind": "pipeline"}}),
+        case("fed_device", "fed", batch, fed, resident=True),
+        case("fed_streamed", "fed", batch, fed, resident=False),
+    ]
+
+
+def _temporal_cases(scale: Scale) -> list[Case]:
+    cases = []
+    for recipe, config, window in (("paper", "grad_paper", 2048), ("grad", "grad", 512)):
+        window = 256 if scale == "quick" else window
+        for members in (1, 8, 40):
+            peers = _tunings(scale, kind="temporal", window=window, members=1)
+            # On a CPU both sides train a member per core, round after round.
+            together = {"kind": "temporal", "window": window, "members": members if scale == "accelerator" else 0}
+            if members > 1:
+                peers["parallel"] = together | {"half": True, "graph": True}
+            if members > 1 and scale == "accelerator":
+                peers["parallel, compiled"] = peers["parallel"] | {"compiled": True}
+                peers["stacked"] = peers["parallel"] | {"stacked": True, "reformulated": True}
+                peers["stacked, compiled"] = peers["stacked"] | {"compiled": True}
+            if scale != "accelerator":
+                peers["float32"] = (together if members > 1 else peers["plain"]) | {"fused": True}
+            # The LSTM's sweeps take longer once it has learnt to remember. A CPU scans, whatever the weights.
+            options = {"members": members, "window": window, "train_first": scale == "accelerator"}
+            size, overrides = f"{members} x {window} steps", f"--temporal.window_s {window / 5}"
+            name = f"temporal_{recipe}_{members}"
+            cases.append(Case(name, "temporal", "time steps", size, config, overrides, options, peers))
+    return cases
+
+
+def _job_cases(scale: Scale) -> list[Case]:
+    if scale == "accelerator":
+        size, overrides = "grad, 8 folds, 40 x 110 s", "--frames.weights None"
+        data: dict[str, Any] = {"surgeons": 8, "trials": 5, "seconds": 110, "size": (480, 640), "fps": 30}
+    elif scale == "cpu":
+        size, overrides, data = "the demo", "", {}
+    else:
+        size, overrides = "a smaller demo", "--frames.views rgb --temporal.steps 100"
+        data = {"surgeons": 2, "seconds": 30}
+    peers: dict[str, dict] = {"plain": {"kind": "job"}, "in memory": {"kind": "job", "fused": True}}
+    peers["in memory, bfloat16"] = {"kind": "job", "half": True}
+    options = {"data": data, "demo": scale != "accelerator"}
+    return [
+        Case(f"job_{cache}", "job", "jobs", size, "grad", overrides, options | {"warm": cache == "warm"}, peers)
+        for cache in ("cold", "warm")
+    ]
+
+
+def all_cases(scale: Scale) -> list[Case]:
+    decode = Case("decode", "decode", "video frames", "640x480 H.264, 30 to 5 Hz", options={"quick": scale == "quick"})
+    return [*_frame_cases(scale), *_temporal_cases(scale), decode, *_job_cases(scale)]

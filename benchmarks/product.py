@@ -1,0 +1,198 @@
+"""The jaxsurg side of each case. It times the product's own steps, built as a run builds them."""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import asdict
+from functools import cached_property
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks import fixtures
+from benchmarks.timing import REPEATS, host_peak_bytes, measure, summary
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.checks import check_dataset
+from jaxsurg.data.frames import decode_all, usable_cores
+from jaxsurg.data.pipeline import prefetched
+from jaxsurg.data.readers import open_dataset
+from jaxsurg.methods.configs import load_config, override
+from jaxsurg.methods.grad.features import feature_predictor, frame_store
+from jaxsurg.methods.grad.frames import FrameStage
+from jaxsurg.methods.grad.job import GradJob
+from jaxsurg.methods.grad.temporal import TemporalStage
+from jaxsurg.methods.grad.windows import member_inputs
+from jaxsurg.progress import Log
+from jaxsurg.training import devices
+from jaxsurg.training.engine import Engine, make_stepper
+from jaxsurg.training.feed import Feed
+from jaxsurg.training.layout import DataParallel
+from jaxsurg.training.stage import Member, Stage
+from jaxsurg.training.step import Stepper
+
+Result = dict[str, Any]
+ENDLESS = 10**8
+
+
+def _flops(lowered: Any, per_device: int = 1) -> float | None:
+    """As XLA counts them, which is once for the body of a loop."""
+    return (lowered.cost_analysis() or {}).get("flops", 0) * per_device or None
+
+
+class Bench:
+    """A method for each kind of case."""
+
+    def __init__(self, work: str, seconds: float, config: str = "grad", overrides: str = "", **options: Any) -> None:
+        self.work, self.seconds, self.options, self.log = Path(work), seconds, options, Log(quiet=True)
+        self.arguments = ["--config", config, *overrides.split()]
+        loaded = load_config(config)
+        self.config: Any = override(loaded.demo() if options.get("demo") else loaded, overrides.split())
+        self.cache = Cache(self.work / "cache")
+        devices.configure(self.cache.folder / "compiled")
+        jax.config.update("jax_enable_compilation_cache", False)
+
+    def run(self, kind: str) -> Result:
+        result = getattr(self, kind)()
+        if "peak_bytes" not in result:
+            stats = jax.local_devices()[0].memory_stats()
+            result["peak_bytes"] = stats["peak_bytes_in_use"] if stats else host_peak_bytes()
+        return result | {"config": asdict(self.config)}
+
+    def device(self) -> Result:
+        """The machine, and the best rate of a large matrix product in the type that training uses."""
+        side = 2048 if devices.on_cpu() else 8192
+        x, product = jnp.ones((side, side), devices.compute_dtype("auto")), jax.jit(jnp.matmul)
+        rates = [measure(lambda: product(x, x).block_until_ready(), int, 2 * side**3, 0.1)["per_s"] for _ in range(3)]
+        peak = max(rates) * (1 if devices.on_cpu() else jax.device_count())
+        return {"device": devices.describe(), "cpu": devices.on_cpu(), "peak_flops": peak, "jax": version("jax")}
+
+    def _job(self, folder: Path, members: int = 1) -> GradJob:
+        data = check_dataset(open_dataset(folder), self.config.data, self.cache)
+        chosen = [Member(data.folds[i % len(data.folds)], i // len(data.folds)) for i in range(members)]
+        return self.config.job(data, chosen, Engine(self.work / "run", self.cache, self.log))
+
+    @cached_property
+    def _frames(self) -> tuple[FrameStage, Member, Result]:
+        job, size = self._job(fixtures.simulated(self.work, size=(256, 320), fps=5)), self.config.frames.size
+        decode_all(list(job.videos.values()), size, self.cache, self.log)
+        stage = FrameStage(job.backbones, frame_store(job.videos, job.backbones, self.cache), job.data, job.targets)
+        return stage, job.members[0], {"jpegs": fixtures.for_peers(job.data, size, self.cache)}
+
+    def _steps(self, stepper: Stepper, members: list[Member], fed: bool = False, first: int = 0) -> Result:
+        carry, batch = [stepper.init(members)], stepper.batch(members, 0)
+        with prefetched(lambda step: stepper.batch(members, step), 0, ENDLESS) as batches:
+
+            def step(fresh: bool = fed) -> None:
+                carry[0] = stepper.step(carry[0], next(batches) if fresh else batch)[0]
+
+            for _ in range(first):
+                step(fresh=True)
+            items = stepper.stage.items * len(members)
+            result = measure(step, lambda: jax.block_until_ready(carry), items, self.seconds)
+        flops = _flops(stepper.traced.lower(), stepper.layout.mesh.size if stepper.stage.stacked else 1)
+        sizes = [x.size for x in jax.tree.leaves(stepper.blank.state.weights["params"])]
+        return result | {"flops": flops and flops / items, "parameters": sum(sizes) // stepper.layout.members}
+
+    def _train(self, stage: Stage, members: list[Member], first: int = 0) -> Result:
+        start = time.perf_counter()
+        stepper = make_stepper(stage, members)
+        compile_s = time.perf_counter() - start
+        # Members that do not fit at once take further rounds of this same step.
+        return self._steps(stepper, members[: stepper.layout.members], first=first) | {"compile_s": compile_s}
+
+    def frames(self) -> Result:
+        stage, member, files = self._frames
+        return self._train(stage, [member]) | files
+
+    def fed(self) -> Result:
+        (stage, member, files), start = self._frames, time.perf_counter()
+        stepper = Stepper(stage, DataParallel(stage.items), member, 2**62 if self.options["resident"] else 0)
+        compile_s = time.perf_counter() - start
+        bare, fed = (self._steps(stepper, [member], fed) for fed in (False, True))
+        return fed | files | {"compile_s": compile_s, "of_bare_step": fed["per_s"] / bare["per_s"]}
+
+    def pipeline(self) -> Result:
+        stage, member, files = self._frames
+        layout = DataParallel(stage.items)
+        feed = Feed(stage.stores, layout, budget=0)
+
+        def make(step: int) -> Any:
+            return jax.device_put(feed.on_host(stage.batch(member, step)), layout.batch)
+
+        with prefetched(make, 0, ENDLESS) as batches:
+            return measure(lambda: jax.block_until_ready(next(batches)), int, stage.items, self.seconds) | files
+
+    def features(self) -> Result:
+        stage, _, files = self._frames
+        weights = jax.device_get(jax.jit(lambda key: stage.backbones.init(None, key))(jax.random.key(0)))
+        predictor = feature_predictor(stage.backbones, stage.stores["frames"], self.log)
+        outputs = predictor(weights, {"frames": np.arange(10**7, dtype=np.int32) % stage.stores["frames"].shape[0]})
+        # The predictor runs a few batches ahead, and equally so at the start and end of a timing.
+        result = measure(lambda: next(outputs), int, predictor.size, self.seconds)
+        flops = _flops(predictor.lowered, predictor.layout.mesh.size)
+        return (
+            result | files | {"flops": flops and flops / predictor.size, "compile_s": self.log.seconds()["compiling"]}
+        )
+
+    def temporal(self) -> Result:
+        job = self._job(fixtures.with_features(self.work, self.options["window"], self.cache), self.options["members"])
+        stage = TemporalStage(self.config, member_inputs(job.data.recordings, job.features()), job.targets)
+        return self._train(stage, job.members, stage.steps(job.members[0]) if self.options["train_first"] else 0)
+
+    def decode(self) -> Result:
+        seconds, videos = 5 if self.options["quick"] else 20, 2 * usable_cores()
+        folder = fixtures.simulated(self.work, surgeons=1, trials=videos, seconds=seconds, size=(480, 640), fps=30)
+        recordings, times = check_dataset(open_dataset(folder), self.config.data, self.cache).recordings, []
+        for _ in range(REPEATS):
+            shutil.rmtree(self.cache.folder / "frames", ignore_errors=True)
+            start = time.perf_counter()
+            decode_all([r.video for r in recordings.values() if r.video], self.config.frames.size, self.cache, self.log)
+            times.append(time.perf_counter() - start)
+        return summary(videos * seconds * 30, times) | {"peak_bytes": host_peak_bytes()}
+
+    def job(self) -> Result:
+        """The command, from the start of its process, with nothing cached but, if warm, the compiled programs."""
+        folder, compiled = fixtures.simulated(self.work, **self.options["data"]), self.work / "job-compiled"
+        files = {
+            "jpegs": fixtures.for_peers(
+                check_dataset(open_dataset(folder), self.config.data, self.cache), self.config.frames.size, self.cache
+            )
+        }
+        config = self.work / "job.py"
+        config.write_text(
+            "from jaxsurg import load_config\n"
+            f"def get_config(): return load_config({self.arguments[1]!r}){'.demo()' * self.options['demo']}\n"
+        )
+        if not self.options["warm"]:
+            shutil.rmtree(compiled, ignore_errors=True)
+        for attempt in count(compiled.exists()):
+            shutil.rmtree(scratch := self.work / "job", ignore_errors=True)
+            command = [sys.executable, "-m", "jaxsurg.train", "--config", config, *self.arguments[2:], "--data", folder]
+            start = time.perf_counter()
+            subprocess.run(
+                [*map(str, command), "--out", scratch / "run", "--cache", scratch / "cache"],
+                env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(compiled)},
+                check=True,
+            )
+            if attempt or not self.options["warm"]:
+                break
+        seconds, results = time.perf_counter() - start, json.loads((scratch / "run" / "results.json").read_text())
+        return files | {
+            "per_s": 1 / seconds,
+            "compile_s": results["seconds"]["compiling"],
+            "peak_bytes": host_peak_bytes(resource.RUSAGE_CHILDREN),
+            "accuracy": results["metrics"]["accuracy"]["mean"],
+        }
+
+
+def run(kind: str, **arguments: Any) -> Result:
+    return Bench(**arguments).run(kind)
