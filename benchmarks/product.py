@@ -25,12 +25,13 @@ from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.frames import decode_all, usable_cores
 from jaxsurg.data.pipeline import prefetched
 from jaxsurg.data.readers import open_dataset
-from jaxsurg.methods.configs import load_config, override
+from jaxsurg.methods.configs import load_config
 from jaxsurg.methods.grad.features import feature_predictor, frame_store
 from jaxsurg.methods.grad.frames import FrameStage
 from jaxsurg.methods.grad.job import GradJob
 from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import member_inputs
+from jaxsurg.options import override
 from jaxsurg.progress import Log
 from jaxsurg.training import devices
 from jaxsurg.training.engine import Engine, make_stepper

@@ -1,10 +1,12 @@
-"""Types for the numbers in a config, which carry their own ranges."""
+"""Configs as trees of frozen dataclasses: the ranges of their numbers, overrides, and reading them back."""
 
 import dataclasses
 import math
 import types
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+
+T = TypeVar("T")
 
 
 class Range(NamedTuple):
@@ -45,3 +47,25 @@ def faults(config: Any, prefix: str = "") -> Iterator[str]:
             yield from faults(value, f"{prefix}{name}.")
         elif wanted := _wanted(value, kind):
             yield f"{prefix}{name} is {value!r}, and must be {wanted}."
+
+
+def override(config: T, arguments: Sequence[str]) -> T:
+    """Applies options such as ["--temporal.steps", "100"]. Exits with status 2 on one that it does not know."""
+    if not arguments:
+        return config
+    import tyro
+
+    return tyro.cli(type(config), args=arguments, default=config, prog="jaxsurg", config=(tyro.conf.FlagConversionOff,))
+
+
+def from_json(kind: type[T], stored: Mapping[str, Any]) -> T:
+    """The inverse of `dataclasses.asdict` and JSON. Options that `stored` lacks take their defaults."""
+
+    def convert(value: Any, kind: Any = None) -> Any:
+        if isinstance(value, dict):
+            return from_json(kind, value)
+        return tuple(map(convert, value)) if isinstance(value, list) else value
+
+    hints = get_type_hints(kind)
+    names = [field.name for field in dataclasses.fields(kind) if field.name in stored]  # type: ignore[arg-type]
+    return kind(**{name: convert(stored[name], hints[name]) for name in names})

@@ -7,10 +7,11 @@ import jax
 import pytest
 from hypothesis import settings
 
+import jaxsurg
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.simulate import simulate
 from jaxsurg.progress import Log
-from tests.helpers import SHARED
+from tests.helpers import HOSTILE, SHARED, edit, tiny
 
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -54,3 +55,15 @@ def shared() -> Path:
     if not SHARED.is_dir():
         pytest.skip(f"needs the real data in {SHARED}")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def trained(simulated, tmp_path_factory) -> tuple[Path, Path]:
+    """A run of folds A and B, and its dataset, whose labels include HOSTILE ones."""
+    folder = tmp_path_factory.mktemp("trained")
+    data = Path(shutil.copytree(simulated, folder / "pegs"))
+    for path in data.glob("*_labels.csv"):
+        for name, hostile in HOSTILE.items():
+            edit(path, lambda text: text.replace(name, hostile))  # noqa: B023
+    jaxsurg.cross_validate(tiny(), data, folder / "run", folds=["A", "B"], quiet=True, tensorboard=True)
+    return folder / "run", data

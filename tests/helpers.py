@@ -4,10 +4,12 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxsurg.methods.configs import load_config, override
+from jaxsurg.methods.configs import load_config
+from jaxsurg.options import override
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("JAXSURG_TEST_DATA", ROOT.parent / "shared" / "data"))
+HOSTILE = {"reach": "<script>document.title=7</script>", "lift": "=1+1", "hold": "$x^$ 50% & more_"}
 TINY = (
     "--frames.size 20 24 --frames.crop 16 --frames.width 4 --frames.weights None --frames.epochs 0.2 --frames.batch 16 "
     "--frames.views rgb --model.width 16 --model.video_layers 1 --model.kinematics_layers 2 --model.refine_layers 1 "

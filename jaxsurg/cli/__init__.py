@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from jaxsurg import __version__
-from jaxsurg.cli import train
+from jaxsurg.cli import check, predict, report, score, train
 from jaxsurg.errors import InputError
 
-COMMANDS = {"train": train}
+COMMANDS = {"train": train, "check": check, "predict": predict, "score": score, "report": report}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
     args, unknown = parser.parse_known_args(arguments)
     args.overrides = unknown
-    if unknown and args.command != "train":
+    if unknown and not hasattr(COMMANDS[args.command], "TAKES_OVERRIDES"):
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         return COMMANDS[args.command].run(args)

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+TAKES_OVERRIDES = True
+
 
 def declare(parser: ArgumentParser) -> None:
     parser.epilog = "Any option of the config can be set too, as in --temporal.steps 500. --options lists them."
@@ -17,14 +19,16 @@ def declare(parser: ArgumentParser) -> None:
     add("--stack", type=int, metavar="N", help="the most models to train at once (default: as many as fit)")
     add("--checkpoint-s", type=float, default=120, metavar="S", help="seconds between checkpoints (default: 120)")
     add("--profile", action="store_true", help="write a trace to RUN/profile")
+    add("--tensorboard", action="store_true", help="log losses to RUN/tensorboard")
     add("--options", action="store_true", help="list the config's options and their values")
 
 
 def run(args: Namespace) -> int:
     from jaxsurg.data.cache import Cache
     from jaxsurg.data.simulate import demo_dataset
-    from jaxsurg.methods.configs import load_config, override
+    from jaxsurg.methods.configs import load_config
     from jaxsurg.methods.experiment import cross_validate
+    from jaxsurg.options import override
 
     config = load_config(args.config)
     # Shrinking comes first, so that a demo keeps the options that were asked for.
@@ -42,5 +46,6 @@ def run(args: Namespace) -> int:
         stack=args.stack,
         checkpoint_s=args.checkpoint_s,
         profile=args.profile,
+        tensorboard=args.tensorboard,
     )
     return 0 if results["complete"] else 3

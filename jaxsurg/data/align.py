@@ -13,8 +13,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.features import read_features
 from jaxsurg.data.frames import Video
 from jaxsurg.data.kinematics import read_kinematics
-from jaxsurg.data.labels import read_labels
-from jaxsurg.data.paths import parts_of
+from jaxsurg.data.labels import load_labels
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
     TOLERANCE_S,
@@ -84,7 +83,8 @@ def _span(name: str, path: Path, times: np.ndarray, end_s: float | None = None) 
         raise InputError(f"{path} has a sample every {usual:g} s, and the limit is 2 s. Are its times in seconds?")
     if len(holes := np.flatnonzero((np.diff(times) > TOLERANCE_S) & (times[1:] > 0))):
         raise InputError(f"{path} has a hole from {times[holes[0]]:.1f} s to {times[holes[0] + 1]:.1f} s.")
-    return Span(path, float(times[0]), float(times[-1] + usual if end_s is None else end_s), 1 / (usual or np.inf))
+    hz = (len(times) - 1) / (times[-1] - times[0] or np.inf)
+    return Span(path, float(times[0]), float(times[-1] + usual if end_s is None else end_s), float(hz))
 
 
 def _add_video(into: Aligned, source: Source, cache: Cache) -> None:
@@ -112,15 +112,10 @@ def _add_kinematics(into: Aligned, source: Source, columns: Sequence[str] | None
 
 
 def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None:
-    path, *others = parts_of(source.path)
-    if others:
-        raise InputError(f"{source.path} matches {len(others) + 1} files, and a recording's labels are one file.")
-    duration = into.duration_s - source.offset_s if into.spans else None
-    read = source.read_labels(path) if source.read_labels else read_labels(path, source.hz, duration)
-    labels = Segments(read.starts + source.offset_s, read.ends + source.offset_s, read.labels)
+    labels = load_labels(source, into.duration_s or None)
     if into.spans and labels.end > into.duration_s + TOLERANCE_S:
         raise InputError(
-            f"{path}: the labels run to {labels.end:.1f} s, and the recording ends at {into.duration_s:.1f} s. "
+            f"{source.path}: the labels run to {labels.end:.1f} s, and the recording ends at {into.duration_s:.1f} s. "
             "Are their times in seconds, and is hz right?"
         )
     into.labels = labels.renamed(names)

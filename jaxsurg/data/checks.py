@@ -14,7 +14,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import usable_cores
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import MAX_CLASSES, Dataset, Fold
-from jaxsurg.data.splits import default_protocol, make_folds, select
+from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, select
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
 
@@ -110,7 +110,7 @@ def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator
     for fold in folds:
         if not any(len(recordings[i].labels.labels) or recordings[i].problems for i in fold.train):
             yield Problem(None, f"Fold {fold.name} has no labelled recording to train on.")
-        if not fold.test:
+        if not fold.test and fold.name != EVERYTHING:
             yield Problem(None, f"Fold {fold.name} has no recording to test on.")
         trained = {content: i for i in fold.train for content in contents[i] if content}
         for i in fold.test:
@@ -132,4 +132,7 @@ def check_dataset(dataset: Dataset, config: DataConfig, cache: Cache, only: Sequ
     problems = [Problem(r.id, message) for r in aligned for message in r.problems]
     problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_label_names(aligned)]
     problems += _folds(folds, recordings)
+    labelled = {label for r in aligned for label in r.labels.labels.tolist()}
+    if not problems and (unknown := [name for name in config.unscored if name not in labelled]):
+        problems.append(Problem(None, f"data.unscored names {', '.join(unknown)}, which no label is."))
     return Checked(dataset, protocol, folds, streams, recordings, list(dict.fromkeys(problems)))

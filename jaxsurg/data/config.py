@@ -24,6 +24,16 @@ class DataConfig:
     """Pairs of a label and the class that it counts as."""
     ignore: tuple[str, ...] = ()
     """Labels that count as unlabelled time."""
+    unscored: tuple[str, ...] = ()
+    """Classes that are learnt, and left out of the main scores. The results hold the scores with them too."""
+    score_hz: Positive | None = None
+    """The rate at which predictions are compared with the labels. None is `hz`."""
+    level: str | None = None
+    """Which labels of MISAW or PETRAW: phase, step, activity, left_verb and so on. None is step."""
+    camera: Literal["left", "right"] = "left"
+    """Which view of JIGSAWS or MISAW."""
+    source_hz: Positive | None = None
+    """The rate of the rows in an MS-TCN folder. None is `hz`, so that each row is a step."""
 
     @property
     def label_names(self) -> dict[str, str]:

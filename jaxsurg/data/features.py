@@ -24,13 +24,14 @@ class Features(NamedTuple):
     """Of the rows of the source."""
 
 
-def _open(path: Path) -> np.ndarray:
+def _open(path: Path, time_last: bool) -> np.ndarray:
     try:
         array = np.lib.format.open_memmap(path, "r")
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is not a whole .npy array of numbers ({error}).") from error
     if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "fiu":
         raise InputError(f"{path} holds {array.dtype} {array.shape}, not (time, channel) or (time, view, channel).")
+    array = np.moveaxis(array, -1, 0) if time_last else array
     return array[:, None] if array.ndim == 2 else array
 
 
@@ -38,7 +39,7 @@ def read_features(source: Source, fold: str, hz: float, cache: Cache) -> Feature
     paths = parts_of(source.path, fold)
     if source.hz is None:
         raise InputError(f"{paths[0]}: no rate is given for its rows. Set hz.")
-    parts = [_open(path) for path in paths]
+    parts = [_open(path, source.time_last) for path in paths]
     shape = parts[0].shape[1:]
     for path, part in zip(paths, parts):
         if part.shape[1:] != shape:
@@ -59,7 +60,8 @@ def read_features(source: Source, fold: str, hz: float, cache: Cache) -> Feature
                     raise InputError(f"{path}: row {rows[at + bad[0]]} holds NaN or infinity.")
                 yield block
 
-    entry = cache.entry("features", digest([cache.content_key(p) for p in paths], source.hz, source.offset_s, hz))
+    contents = [cache.content_key(path) for path in paths]
+    entry = cache.entry("features", digest(contents, source.hz, source.offset_s, source.time_last, hz))
     if not entry.exists():
         dtype = np.dtype(np.float16 if all(part.dtype == np.float16 for part in parts) else np.float32)
         require_space({cache.folder: len(wanted) * parts[0][0].size * dtype.itemsize})

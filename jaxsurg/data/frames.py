@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxsurg.data import video
+from jaxsurg.data import images, video
 from jaxsurg.data.cache import Cache, write_rows
 from jaxsurg.data.paths import parts_of
 from jaxsurg.data.recording import Source, latest, step_count
@@ -25,6 +25,15 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _content(path: Path, hz: float | None, cache: Cache) -> str:
+    """A hash of a file. For a folder of frames, of its rate, its first frame, and each frame's name, size and date."""
+    if not path.is_dir():
+        return cache.content_key(path)
+    files = list(images.numbered(path).values())
+    stats = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+    return digest(hz, cache.content_key(files[0]), stats)
+
+
 @dataclass(frozen=True)
 class Video:
     """A video stream that has been looked at but not decoded, to be sampled at `hz` from the recording's time zero."""
@@ -37,15 +46,18 @@ class Video:
     @classmethod
     def open(cls, source: Source, hz: float, cache: Cache) -> "Video":
         parts = tuple(parts_of(source.path))
-        return cls(source, hz, parts, tuple(map(cache.content_key, parts)))
+        return cls(source, hz, parts, tuple(_content(part, source.hz, cache) for part in parts))
 
     @property
     def key(self) -> str:
-        return digest(FORMAT, self.content, self.source.offset_s, self.hz)
+        return digest(FORMAT, self.content, self.source.offset_s, self.source.half, self.hz)
 
     def _part_edges(self, cache: Cache) -> list[np.ndarray]:
         keys = (digest(FORMAT, content) for content in self.content)
-        return [cache.array("times", key, partial(video.frame_edges, path)) for path, key in zip(self.parts, keys)]
+        return [cache.array("times", key, partial(self._read_edges, path)) for path, key in zip(self.parts, keys)]
+
+    def _read_edges(self, path: Path) -> np.ndarray:
+        return images.frame_edges(path, self.source.hz) if path.is_dir() else video.frame_edges(path)
 
     def edges(self, cache: Cache) -> np.ndarray:
         """When each frame appears on the recording's clock, and then when the last one ends."""
@@ -60,11 +72,15 @@ class Video:
         """Where the frames are once `decode_all` has run: uint8 (time, height, width, 3)."""
         return cache.entry("frames", digest(self.key, size))
 
-    def frames(self, size: Sequence[int], cache: Cache) -> Iterator[np.ndarray]:
-        wanted = latest(self.edges(cache)[:-1], np.arange(self.steps(cache)) / self.hz)
+    def frames(self, size: Sequence[int], cache: Cache, times: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """The frames on display at ascending `times`, or at every step."""
+        times = np.arange(self.steps(cache)) / self.hz if times is None else times
+        wanted, (height, width) = latest(self.edges(cache)[:-1], times), size
+        whole, left = (height, width * (2 if self.source.half else 1)), width * (self.source.half == "right")
         for path, edges in zip(self.parts, self._part_edges(cache)):
             if len(here := wanted[(wanted >= 0) & (wanted < len(edges) - 1)]):
-                yield from video.decode(path, here, edges, size)
+                decoded = images.decode(path, here, whole) if path.is_dir() else video.decode(path, here, edges, whole)
+                yield from (frame[:, left : left + width] for frame in decoded)
             wanted -= len(edges) - 1
 
 

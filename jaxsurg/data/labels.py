@@ -1,12 +1,14 @@
 """Label files: one label per line, a `time_s,label` table, or a `start_s,end_s,label` table."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from jaxsurg.data.recording import SLACK_S, TOLERANCE_S, Segments, period
+from jaxsurg.data.paths import parts_of
+from jaxsurg.data.recording import MAX_DURATION_S, SLACK_S, TOLERANCE_S, Segments, Source, period
 from jaxsurg.data.tables import BLANK, NUMBER, SPACES, Layout, Table, column_name, parse, read_text, sniff
 from jaxsurg.errors import InputError
 from jaxsurg.storage import write_text
@@ -16,6 +18,14 @@ LABEL_NAMES = ("label", "labels", "class", "gesture", "phase", "step", "action")
 TIME_NAMES = ("time_s", "time", "timestamp", "t")
 START_NAMES, END_NAMES = ("start_s", "start"), ("end_s", "end")
 FORMULA = r"[=+\-@]"
+
+
+class NoRateError(InputError):
+    """A file has one label per line, and nothing says how long a line lasts."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} has one label per line, and no rate is given for it. Set hz.")
+        self.path = path
 
 
 def as_text(label: str) -> str:
@@ -41,11 +51,19 @@ def spans(table: Table, starts: np.ndarray, ends: np.ndarray, labels: np.ndarray
     return _segments(starts[order], ends[order], labels[order])
 
 
-def samples(table: Table, times: np.ndarray, labels: np.ndarray, duration_s: float | None = None) -> Segments:
+def _rate(times: np.ndarray, usual: float) -> float:
+    """From the whole span, since each time is rounded."""
+    rate = float(np.round(np.diff(times) / usual).sum() / (times[-1] - times[0]))
+    return round(rate) if rate > 0.5 and abs(rate - round(rate)) < 2e-3 else float(f"{rate:.7g}")
+
+
+def samples(
+    table: Table, times: np.ndarray, labels: np.ndarray, duration_s: float | None = None, sampled: bool = False
+) -> Segments:
     """Segments from labels that each hold from their time until the next.
 
-    Where most rows repeat the label before, the rows are samples, and a hole between them is unlabelled. Otherwise
-    they mark changes, and the last holds to the end of the recording.
+    If `sampled`, or if most rows repeat the label before, the rows are samples, and a hole between them is unlabelled.
+    Otherwise they mark changes, and the last holds to the end of the recording.
     """
     if len(bad := np.flatnonzero(np.diff(times) <= 0)):
         raise table.fail(bad[0] + 1, "times must increase from row to row.")
@@ -53,13 +71,16 @@ def samples(table: Table, times: np.ndarray, labels: np.ndarray, duration_s: flo
         return Segments.none()
     usual = period(times)
     ends = np.append(times[1:], times[-1] + usual)
-    if (labels[1:] == labels[:-1]).sum() * 2 >= max(len(times) - 1, 1):
+    sampled = len(times) > 1 and (sampled or (labels[1:] == labels[:-1]).sum() * 2 >= len(times) - 1)
+    if sampled:
         ends = np.where(ends - times > 2.5 * usual, times + usual, ends)
     elif duration_s is not None:
         ends[-1] = max(duration_s, times[-1])
     elif len(times) == 1 or np.ptp(np.diff(times)) > SLACK_S:
         ends[-1] = np.inf
-    return _segments(times, ends, labels)
+    else:
+        sampled = True
+    return replace(_segments(times, ends, labels), hz=_rate(times, usual) if sampled else None)
 
 
 def _table_columns(path: Path, layout: Layout) -> tuple[list[int], bool] | None:
@@ -96,7 +117,7 @@ def _unknown_header(path: Path, layout: Layout) -> InputError:
 
 def _lines(path: Path, text: str, hz: float | None, duration_s: float | None) -> Segments:
     if hz is None:
-        raise InputError(f"{path} has one label per line, and no rate is given for it. Set hz.")
+        raise NoRateError(path)
     codes, names = pd.factorize(np.array(text.split("\n"), object))
     cleaned = [re.sub(r'^"(.*)"$', r"\1", name.strip().rstrip(",;").strip()) for name in names]
     labels = np.array(cleaned, object)[codes]
@@ -126,7 +147,8 @@ def _lines(path: Path, text: str, hz: float | None, duration_s: float | None) ->
             f"{duration_s:.1f} s. Check hz, or write {UNLABELLED} on the lines of unlabelled time."
         )
     edges = np.arange(len(labels) + 1) / hz
-    return _segments(edges[:-1], edges[1:], labels)
+    lines = filled[-1] + 1 if expected is None else len(labels)
+    return replace(_segments(edges[:-1], edges[1:], labels), hz=hz, length_s=lines / hz)
 
 
 def read_labels(path: Path, hz: float | None = None, duration_s: float | None = None) -> Segments:
@@ -139,10 +161,31 @@ def read_labels(path: Path, hz: float | None = None, duration_s: float | None = 
     if found is None:
         return _lines(path, text, hz, duration_s)
     (*times, label), has_header = found
-    table = parse(path, text, layout, has_header, [label])
+    # A table of predictions is mostly probabilities, which are slow to parse and not needed.
+    only = [*times, label] if "confidence" in layout.rows[0] else None
+    table = parse(path, text, layout, has_header, [label], only)
     if len(times) == 1:
         return samples(table, table.numbers(times[0]), table.text(label), duration_s)
     return spans(table, table.numbers(times[0]), table.numbers(times[1]), table.text(label))
+
+
+def load_labels(source: Source, duration_s: float | None = None) -> Segments:
+    """A recording's labels, on its clock."""
+    path, *others = parts_of(source.path)
+    if others:
+        raise InputError(f"{source.path} matches {len(others) + 1} files, and a recording's labels are one file.")
+    offset = source.offset_s
+    read = (
+        source.read_labels(path)
+        if source.read_labels
+        else read_labels(path, source.hz, duration_s and duration_s - offset)
+    )
+    if np.isfinite(read.ends).any() and (end := read.ends[np.isfinite(read.ends)][-1]) > MAX_DURATION_S + TOLERANCE_S:
+        raise InputError(
+            f"{path}: the labels run to {end / 3600:.0f} hours, and the limit is 24. Are times in seconds?"
+        )
+    length = read.length_s and read.length_s + offset
+    return replace(read, starts=read.starts + offset, ends=read.ends + offset, length_s=length)
 
 
 def write_labels(path: Path, segments: Segments) -> None:

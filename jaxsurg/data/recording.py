@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -38,6 +39,10 @@ class Segments:
     starts: np.ndarray
     ends: np.ndarray
     labels: np.ndarray
+    hz: float | None = None
+    """The rate of the samples that they were read from, if they were."""
+    length_s: float | None = None
+    """The recording's length, if the file has a line for every sample of it."""
 
     @classmethod
     def from_spans(cls, starts: np.ndarray, ends: np.ndarray, labels: np.ndarray) -> "Segments":
@@ -57,12 +62,15 @@ class Segments:
 
     def renamed(self, names: Mapping[str, str]) -> "Segments":
         """With labels replaced by `names`, where the empty name means unlabelled."""
-        return Segments.from_spans(self.starts, self.ends, np.array([names.get(x, x) for x in self.labels], str))
+        new = Segments.from_spans(
+            self.starts, self.ends, np.array([names.get(x, x) for x in self.labels.tolist()], str)
+        )
+        return replace(new, hz=self.hz, length_s=self.length_s)
 
     def at(self, times: np.ndarray, classes: Iterable[str]) -> np.ndarray:
         """The place in `classes` of the label at each time, or -1 where there is none."""
         place = {name: i for i, name in enumerate(classes)}
-        codes = np.array([*(place.get(label, -1) for label in self.labels), -1], np.int16)
+        codes = np.array([*(place.get(label, -1) for label in self.labels.tolist()), -1], np.int16)
         span = np.searchsorted(self.starts, times + SLACK_S, side="right") - 1
         return np.where(times + SLACK_S < np.append(self.ends, 0)[span], codes[span], np.int16(-1))
 
@@ -83,6 +91,10 @@ class Source:
     """The columns to use when the config names none, if not all of them."""
     read_labels: Callable[[Path], Segments] | None = None
     """The parser of a dataset's own label format."""
+    half: Literal["left", "right"] | None = None
+    """The half to take of side-by-side stereo video."""
+    time_last: bool = False
+    """Whether features are stored as (channel, time)."""
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Dataset, Fold, Recording
 from jaxsurg.errors import InputError
 
-PROTOCOLS = ("official", "leave-one-group-out", "leave-one-trial-out", "k-fold", "all-pairs")
+PROTOCOLS = ("official", "leave-one-group-out", "leave-one-trial-out", "k-fold", "all-pairs", "no-test")
 LONGEST_NAME = 48
+EVERYTHING = "all"
+"""The fold that trains on every recording, for deployment."""
 
 
 def fold_name(groups: Iterable[str]) -> str:
@@ -21,6 +23,13 @@ def fold_name(groups: Iterable[str]) -> str:
 def holding_out(recordings: Sequence[Recording], groups: Collection[str]) -> Fold:
     train = tuple(r.id for r in recordings if r.group not in groups)
     return Fold(fold_name(groups), train, tuple(r.id for r in recordings if r.group in groups))
+
+
+def official(recordings: Sequence[Recording], tested: Sequence[Recording]) -> dict[str, tuple[Fold, ...]]:
+    """`Dataset.splits` for a dataset with one fixed test set, if this copy has both sides of it."""
+    test = tuple(r.id for r in tested)
+    train = tuple(r.id for r in recordings if r.id not in test)
+    return {"official": (Fold(fold_name(r.group for r in tested), train, test),)} if train and test else {}
 
 
 def default_protocol(dataset: Dataset) -> str:
@@ -43,6 +52,8 @@ def make_folds(dataset: Dataset, protocol: str, k: int) -> tuple[Fold, ...]:
             return tuple(holding_out(recordings, groups[i::k]) for i in range(min(k, len(groups))))
         case "all-pairs":
             return tuple(holding_out(recordings, pair) for pair in combinations(groups, 2))
+        case "no-test":
+            return (Fold(EVERYTHING, tuple(r.id for r in recordings), ()),)
     choices = dict.fromkeys([*dataset.splits, *PROTOCOLS[not dataset.splits :]])
     raise InputError(f"data.protocol is {protocol!r}, and {dataset.path} offers {', '.join(choices)}.")
 

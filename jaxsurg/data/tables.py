@@ -71,11 +71,11 @@ def sniff(text: str, header_words: Collection[str] = ()) -> Layout:
     separator = next((sep for sep, rows in split.items() if all(len(row) > 1 for row in rows[len(rows) // 2 :])), ",")
     rows = split[separator]
     filled = [sum(map(bool, row)) for row in rows]
-    # A title or comment has words, and either fewer cells than the table or more words in the row below it.
-    wordy = [not any(map(NUMBER.fullmatch, row)) for row in rows] + [False]
+    # A title or comment has fewer cells than the table or, in a table of numbers, a header below it.
+    numeric = [any(map(NUMBER.fullmatch, row)) for row in rows]
     first = 0
     while first < len(rows) - 1 and not NUMBER.fullmatch(rows[first][0]) and filled[-1] > 1:
-        if filled[first] > 1 and len(rows[first]) >= filled[-1] and not wordy[first + 1]:
+        if filled[first] > 1 and len(rows[first]) >= filled[-1] and (numeric[first + 1] or not numeric[-1]):
             break
         first += 1
     return Layout(separator, rows[first:], list(sample)[first:])

@@ -65,13 +65,22 @@ class Counts:
     recordings: int = 1
 
     @classmethod
-    def of(cls, truth: np.ndarray, predicted: np.ndarray, classes: int, background: int | None = None) -> "Counts":
-        """Unlabelled time is cut out first. `background` is left out of the edit score and F1@k only."""
+    def of(
+        cls,
+        truth: np.ndarray,
+        predicted: np.ndarray,
+        classes: int,
+        background: int | None = None,
+        forgiven: np.ndarray | None = None,
+    ) -> "Counts":
+        """Unlabelled time is cut out first. `background` is left out of the edit score and F1@k only.
+
+        `forgiven` takes the place of the prediction in the scores of frames, and not in those of segments.
+        """
+        frames = (predicted if forgiven is None else forgiven)[truth >= 0]
         truth, predicted = truth[truth >= 0], predicted[truth >= 0]
         runs = Runs.of(truth, background), Runs.of(predicted, background)
-        correct, true, guessed = (
-            np.bincount(x, minlength=classes) for x in (truth[truth == predicted], truth, predicted)
-        )
+        correct, true, guessed = (np.bincount(x, minlength=classes) for x in (truth[truth == frames], truth, frames))
         hits = (best_overlaps(*runs)[:, None] >= np.array(OVERLAPS) / 100).sum(0)
         return cls(correct, true, guessed, hits, sum(len(r.labels) for r in runs), edit_score(*runs))
 

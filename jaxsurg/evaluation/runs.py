@@ -39,13 +39,17 @@ class Run:
     members: Mapping[str, Any]
     """The model.json of each finished member, under a name such as fold-B/seed-0."""
 
-    def pairs(self) -> Iterator[Pair]:
-        """Each member's prediction of each of its test recordings, beside the truth."""
+    def predictions(self) -> Iterator[tuple[str, str, Path]]:
+        """Each member and test recording, with the file of the one's prediction of the other."""
         for member in self.members:
-            fold, seed = fold_and_seed(member)
-            for name in self.folds[fold]["test"]:
-                truth = read_labels(self.folder / "truth" / f"{name}.csv")
-                yield Pair(name, truth, read_labels(self.folder / member / "predictions" / f"{name}.csv"), fold, seed)
+            for name in self.folds[fold_and_seed(member)[0]]["test"]:
+                yield member, name, self.folder / member / "predictions" / f"{name}.csv"
+
+    def pairs(self) -> Iterator[Pair]:
+        for member, name, file in self.predictions():
+            yield Pair(
+                name, read_labels(self.folder / "truth" / f"{name}.csv"), read_labels(file), *fold_and_seed(member)
+            )
 
 
 def read_run(folder: Path) -> Run:

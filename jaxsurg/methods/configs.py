@@ -1,7 +1,6 @@
 """Finding a config by file or name, and overriding its options."""
 
 import runpy
-from collections.abc import Sequence
 from pathlib import Path
 
 import jaxsurg
@@ -29,16 +28,6 @@ def load_config(name: str | Path) -> Config:
     if not isinstance(config, Config):
         raise InputError(f"{path} must define get_config(), which returns a config such as GradConfig.")
     return config
-
-
-def override(config: Config, arguments: Sequence[str]) -> Config:
-    """Applies options such as ["--temporal.steps", "100"]. Exits with status 2 on one that it does not know."""
-    if not arguments:
-        return config
-    import tyro
-
-    markers = (tyro.conf.FlagConversionOff,)
-    return tyro.cli(type(config), args=arguments, default=config, prog="jaxsurg train", config=markers)
 
 
 def require_valid(config: Config) -> None:

@@ -18,6 +18,7 @@ from jaxsurg.methods.configs import load_config, require_valid
 from jaxsurg.methods.method import Config
 from jaxsurg.progress import Log
 from jaxsurg.training import devices, run_folder
+from jaxsurg.training.board import Board
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
 
@@ -34,6 +35,7 @@ def cross_validate(
     stack: int | None = None,
     checkpoint_s: float = 120.0,
     profile: bool = False,
+    tensorboard: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Trains and scores a member for each fold and seed, and returns what it writes to `out/results.json`.
@@ -52,14 +54,14 @@ def cross_validate(
     store.tidy()
 
     with log.timing("checking"):
-        checked = check_dataset(open_dataset(data).without(exclude), config.data, store, folds)
+        checked = check_dataset(open_dataset(data, config.data).without(exclude), config.data, store, folds)
         checked.require_sound()
     members = [Member(fold, seed) for fold in checked.folds for seed in dict.fromkeys(seeds)]
     log.say(
         f"{len(checked.recordings)} {'SIMULATED ' * checked.dataset.simulated}recordings with "
         f"{' and '.join(checked.streams)}; {len(checked.folds)} folds, {checked.protocol}; {devices.describe()}."
     )
-    engine = Engine(out, store, log, stack, checkpoint_s)
+    engine = Engine(out, store, log, stack, checkpoint_s, Board(out / "tensorboard") if tensorboard else None)
     pending = [member for member in members if not results.is_finished(out, member)]
     job = config.job(checked, pending, engine) if pending else None
 

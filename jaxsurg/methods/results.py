@@ -1,6 +1,7 @@
 """What a run keeps of each member, and the scores of all of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -10,7 +11,8 @@ import numpy as np
 
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.labels import write_labels
-from jaxsurg.evaluation.runs import FORMAT, read_run
+from jaxsurg.evaluation.report import report
+from jaxsurg.evaluation.runs import FORMAT, read_run, read_versioned
 from jaxsurg.evaluation.scoring import Convention, headline, score_pairs
 from jaxsurg.methods.method import Config, Trained
 from jaxsurg.storage import atomic, write_json
@@ -44,7 +46,13 @@ def save_member(run: Path, trained: Trained, data: Checked) -> None:
     streams = {}
     for stream in data.streams:
         rates, source = {r.streams[stream].hz for r in training}, training[0].streams[stream]
-        streams[stream] = {"hz": source.hz if len(rates) == 1 else None, "header": source.columns}
+        streams[stream] = {
+            "hz": source.hz if len(rates) == 1 else None,
+            "header": source.columns,
+            "half": source.half,
+            "time_last": source.time_last,
+            "per_fold": "{fold}" in str(source.path),
+        }
     model = {
         "format": FORMAT,
         "classes": trained.classes,
@@ -59,6 +67,10 @@ def save_member(run: Path, trained: Trained, data: Checked) -> None:
 def conclude(config: Config, data: Checked, members: Sequence[Member], engine: Engine) -> dict[str, Any]:
     """Scores every finished member in the run's folder, from the files that users get, and writes results.json."""
     run, log = read_run(engine.folder), engine.log
+    pairs, convention = list(run.pairs()), Convention.of_run(run.config["data"])
+    stored = engine.folder / "results.json"
+    # A process that found everything trained has no times worth keeping.
+    idle = stored.exists() and not log.seconds()["computing"]
     results = {
         "format": FORMAT,
         "method": config.method,
@@ -68,15 +80,19 @@ def conclude(config: Config, data: Checked, members: Sequence[Member], engine: E
         "diverged": {member.name: cause for member, cause in engine.diverged.items()},
         "protocol": data.protocol,
         "members": list(run.members),
-        **score_pairs(run.pairs(), Convention(config.data.hz)),
-        "seconds": log.seconds(),
+        **score_pairs(pairs, convention),
+        **({"with_unscored": score_pairs(pairs, replace(convention, ignore=()))} if convention.ignore else {}),
+        "seconds": read_versioned(stored)["seconds"] if idle else log.seconds(),
         "device": devices.describe(),
         "versions": {"python": python_version(), **{name: version(name) for name in PACKAGES}},
     }
-    write_json(engine.folder / "results.json", results)
+    write_json(stored, results)
+    page = report(engine.folder)
     log.say("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in log.seconds().items()) + ".")
     log.say(headline(results) + (" These scores are on SIMULATED data." if data.dataset.simulated else ""))
+    if convention.ignore:
+        log.say(headline(results["with_unscored"]))
     if engine.diverged:
         log.say(f"The run is INCOMPLETE: its scores leave out {', '.join(m.name for m in engine.diverged)}.")
-    log.say(f"Results are in {engine.folder}.")
+    log.say(f"The report is {page}.")
     return results

@@ -16,6 +16,7 @@ from jaxsurg.data.pipeline import prefetched
 from jaxsurg.progress import Log
 from jaxsurg.storage import atomic
 from jaxsurg.training import devices
+from jaxsurg.training.board import Board
 from jaxsurg.training.checkpoints import Checkpoints
 from jaxsurg.training.layout import DataParallel, Stacked
 from jaxsurg.training.stage import Member, Stage
@@ -63,7 +64,9 @@ class LossWatch:
     def __init__(self, start: int, members: int) -> None:
         self._pending: tuple[int, jax.Array] | None = None
         self._sums = np.full(members, np.nan if start else 0.0)
-        self.step, self.loss, self.alive = start, np.nan, True
+        self.step, self.alive = start, True
+        self.losses: dict[int, float] = {}
+        """The mean loss between the last two looks, by place in the stack, where it is known and finite."""
 
     def look(self, step: int, sums: jax.Array) -> int:
         """Takes the sums after `step`, reads those of the look before, and returns how many steps that adds."""
@@ -72,8 +75,8 @@ class LossWatch:
             return 0
         steps, read = pending[0] - self.step, np.atleast_1d(jax.device_get(pending[1]))[: len(self._sums)]
         self.alive = bool(np.isfinite(read).any())
-        if (known := np.isfinite(read) & np.isfinite(self._sums)).any() and steps:
-            self.loss = np.mean(read[known] - self._sums[known]) / steps
+        known = np.flatnonzero(np.isfinite(read) & np.isfinite(self._sums))
+        self.losses = {int(place): (read[place] - self._sums[place]) / steps for place in known}
         self.step, self._sums = pending[0], read
         return steps
 
@@ -93,6 +96,7 @@ class Engine:
     stack: int | None = None
     """The most members to train at once."""
     checkpoint_s: float = 120.0
+    board: Board | None = None
     diverged: dict[Member, str] = field(default_factory=dict)
     """Members whose loss turned non-finite, each with where it did."""
 
@@ -139,22 +143,32 @@ class Engine:
             log.bar(f"Training {stage.name} of {who}", (steps - start) * items, stage.unit) as advance,
             prefetched(lambda step: stepper.batch(members, step), start, steps) as batches,
         ):
+
+            def look(done: int, sums: jax.Array) -> None:
+                gained = watch.look(done, sums)
+                advance(gained * items, f"loss {np.mean(list(watch.losses.values())):.3f}" if watch.losses else "")
+                for place, loss in watch.losses.items():
+                    if self.board:
+                        self.board.scalar(members[place].name, f"{stage.name}/loss", watch.step, loss)
+
             for done in range(start + 1, steps + 1):
                 with log.timing("waiting for input"):
                     batch = next(batches)
                 carry, losses = stepper.step(carry, batch)
                 if done % LOOK_EVERY == 0 or done == steps:
-                    advance(watch.look(done, losses) * items, f"loss {watch.loss:.3f}" if watch.step > start else "")
+                    look(done, losses)
                 if not watch.alive:
                     break
                 if done < steps and time.monotonic() - saved_at > self.checkpoint_s:
                     for checkpoints, tree in zip(saved.values(), layout.split(carry)):
                         checkpoints.save(done, tree)
                     saved_at = time.monotonic()
-            advance(watch.look(done, losses) * items, f"loss {watch.loss:.3f}")
+            look(done, losses)
         for member, tree in zip(members, layout.split(carry)):
             self._finish(stage, member, tree)
             saved[member].delete()
+        if self.board:
+            self.board.close()
 
     def _finish(self, stage: Stage, member: Member, carry: Carry) -> None:
         curves, file = _curves(carry), self.weights_file(member, stage.name)

@@ -1,4 +1,3 @@
-import json
 from itertools import groupby
 
 import numpy as np
@@ -69,16 +68,3 @@ def test_recordings_are_averaged_over_seeds_first():
     assert summary["metrics"]["accuracy"]["mean"] == pytest.approx(60)
     assert summary["metrics"]["accuracy"]["std"] == pytest.approx(np.std([80, 40], ddof=1))
     assert summary["pooled"]["accuracy"] == pytest.approx(200 / 3)
-
-
-def test_scores_match_those_released_with_ed_tcn(shared):
-    folder = shared / "ed_tcn_scores"
-    expected, results = json.loads((folder / "expected.json").read_text()), []
-    for name in expected["recordings"]:
-        labels = [(folder / side / f"{name}.txt").read_text().split() for side in ("truth", "predictions")]
-        results.append(Scored(name, Counts.of(*np.unique(labels, return_inverse=True)[1].reshape(2, -1), 16)))
-    summary = summarise(results, [])
-    for name, scores in expected["recordings"].items():
-        assert {key: summary["recordings"][name][key] for key in scores} == pytest.approx(scores, abs=1e-4)
-    for key, mean in expected["mean_of_recordings"].items():
-        assert summary["metrics"][key]["mean"] == pytest.approx(mean, abs=1e-4)

@@ -10,9 +10,10 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.data import video
 from jaxsurg.data.cache import Cache
-from jaxsurg.methods.configs import load_config, override
+from jaxsurg.methods.configs import load_config
 from jaxsurg.methods.grad.frames import FrameStage
 from jaxsurg.methods.grad.temporal import TemporalStage
+from jaxsurg.options import override
 from jaxsurg.training.weights import load_tensors
 from tests.helpers import assert_close, edit, predictions, probabilities, tiny
 

@@ -1,21 +1,44 @@
-"""Dataset readers. Each has `read(folder)`, which lists recordings and splits, or gives None for another layout."""
+"""Dataset readers. They list recordings and name splits, and open no stream.
 
+Each module has `LAYOUT` and `read(folder, config)`, which gives None for another layout. One with a label format of
+its own also has `label_file(path, config)`, which knows such a file by its name.
+"""
+
+from collections import Counter
 from pathlib import Path
 
-from jaxsurg.data.readers import jigsaws, manifest
-from jaxsurg.data.recording import Dataset
+from jaxsurg.data.config import DataConfig
+from jaxsurg.data.readers import cholec80, jigsaws, manifest, misaw, ms_tcn, petraw, sar_rarp50
+from jaxsurg.data.recording import Dataset, Source
 from jaxsurg.errors import InputError
 
-READERS = {"a folder with a manifest.csv": manifest.read, "one JIGSAWS task, such as Suturing": jigsaws.read}
+READERS = (manifest, jigsaws, cholec80, ms_tcn, sar_rarp50, misaw, petraw)
 
 
-def open_dataset(folder: Path | str) -> Dataset:
+def find_dataset(folder: Path, config: DataConfig) -> Dataset | None:
+    for reader in READERS:
+        if dataset := reader.read(folder, config):
+            if config.level and not hasattr(reader, "LEVELS"):
+                raise InputError(f"data.level is {config.level!r}, and {folder} has labels at one level only.")
+            if not dataset.recordings:
+                raise InputError(f"{folder} has no recordings.")
+            for name, count in Counter(recording.id for recording in dataset.recordings).most_common(1):
+                if count > 1:
+                    raise InputError(f"{folder} has {count} recordings called {name}.")
+            return dataset
+    return None
+
+
+def open_dataset(folder: Path | str, config: DataConfig | None = None) -> Dataset:
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder.")
-    for read in READERS.values():
-        if dataset := read(folder):
-            if not dataset.recordings:
-                raise InputError(f"{folder} has no recordings.")
-            return dataset
-    raise InputError(f"{folder} is not a dataset in a known layout. Those are: {'; '.join(READERS)}.")
+    if dataset := find_dataset(folder, config or DataConfig()):
+        return dataset
+    raise InputError(f"{folder} is not a dataset in a known layout: {'; '.join(r.LAYOUT for r in READERS)}.")
+
+
+def label_file(path: Path, config: DataConfig) -> tuple[str, Source]:
+    """The recording that a label file outside a dataset is named after, and how to read it."""
+    known = (reader.label_file(path, config) for reader in READERS if hasattr(reader, "label_file"))
+    return next(filter(None, known), (path.stem, Source(path, config.source_hz)))

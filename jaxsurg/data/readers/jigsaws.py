@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from jaxsurg.data.config import DataConfig
 from jaxsurg.data.labels import spans
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Dataset, Fold, Recording, Segments, Source
@@ -10,6 +11,7 @@ from jaxsurg.data.splits import fold_name
 from jaxsurg.data.tables import parse, read_text, sniff
 from jaxsurg.errors import InputError
 
+LAYOUT = "one task of JIGSAWS, such as Suturing"
 HZ = 30
 TRIAL = r"[A-Za-z_]+_([A-Z])[0-9]{3}"
 ROTATION = tuple(f"r{row}{column}" for row in "123" for column in "123")
@@ -46,7 +48,12 @@ def _official(setup: Path, protocol: str, groups: dict[str, str]) -> tuple[Fold,
     return tuple(folds)
 
 
-def read(folder: Path) -> Dataset | None:
+def label_file(path: Path, config: DataConfig) -> tuple[str, Source] | None:
+    known = path.resolve().parent.name.startswith("transcriptions") and re.fullmatch(TRIAL, path.stem)
+    return (path.stem, Source(path, read_labels=read_transcription)) if known else None
+
+
+def read(folder: Path, config: DataConfig) -> Dataset | None:
     if not (folder / "transcriptions").is_dir():
         return None
     # Trials without labels have kinematics too, so the transcriptions say which trials there are.
@@ -56,7 +63,7 @@ def read(folder: Path) -> Dataset | None:
     for trial, group in groups.items():
         kinematics = folder / "kinematics" / "AllGestures" / f"{trial}.txt"
         streams = {
-            "video": Source(folder / "video" / f"{trial}_capture1.avi"),
+            "video": Source(folder / "video" / f"{trial}_capture{1 + (config.camera == 'right')}.avi"),
             "kinematics": Source(kinematics, HZ, columns=COLUMNS, default_columns=DEFAULT_COLUMNS),
             "labels": Source(folder / "transcriptions" / f"{trial}.txt", read_labels=read_transcription),
         }

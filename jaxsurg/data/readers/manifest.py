@@ -5,12 +5,14 @@ import math
 import re
 from pathlib import Path
 
+from jaxsurg.data.config import DataConfig
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Dataset, Fold, Recording, Source
 from jaxsurg.data.splits import fold_name
 from jaxsurg.data.tables import NUMBER, Table, parse, read_text, sniff
 from jaxsurg.errors import InputError
 
+LAYOUT = "a folder with a manifest.csv"
 STREAMS = ("video", "kinematics", "features", "labels")
 COLUMNS = ("id", "group", "split", "hz", *STREAMS, *(f"{stream}_offset_s" for stream in STREAMS))
 SIMULATED_MARK = "SIMULATED.txt"
@@ -75,7 +77,7 @@ def _folds(table: Table, recordings: list[Recording], splits: list[str]) -> tupl
     return (Fold(name, ids(sides, "train"), ids(sides, "test")),)
 
 
-def read(folder: Path) -> Dataset | None:
+def read(folder: Path, config: DataConfig) -> Dataset | None:
     if not (folder / "manifest.csv").is_file():
         return None
     table = _table(folder / "manifest.csv")

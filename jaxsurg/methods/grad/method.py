@@ -49,8 +49,9 @@ class GradConfig(GradOptions):
         frames = replace(self.frames, size=(40, 48), crop=32, width=16, weights=None, epochs=1.0, batch=32)
         model = replace(self.model, width=32, kernel=min(self.model.kernel, 15))
         optimiser = replace(self.temporal.optimiser, learning_rate=2e-3)
+        data = replace(self.data, level=None, unscored=(), columns=None)  # These name parts of a real dataset.
         return replace(
-            self, frames=frames, model=model, temporal=replace(self.temporal, steps=400, optimiser=optimiser)
+            self, data=data, frames=frames, model=model, temporal=replace(self.temporal, steps=400, optimiser=optimiser)
         )
 
     def job(self, data: Checked, members: Sequence[Member], engine: Engine) -> GradJob:

@@ -9,6 +9,7 @@ from jaxsurg.data.frames import decode_all, undecoded
 from jaxsurg.data.pipeline import Store
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.evaluation.runs import fold_and_seed
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.features import Extractor
 from jaxsurg.methods.grad.frames import Backbones
@@ -58,7 +59,9 @@ def predict(
     config: GradOptions, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
 ) -> Iterator[Prediction]:
     """What each member, given by its name with its classes, makes of a new recording."""
-    features = {name: dict.fromkeys([recording.id], entry) for name in members for entry in recording.features.values()}
+    features: dict[str, Mapping[str, Path]] = {
+        name: {recording.id: recording.features[fold_and_seed(name)[0]]} for name in members if recording.features
+    }
     if recording.video:
         size, backbones = config.frames.size, Backbones(config.frames, devices.compute_dtype(config.precision))
         require_space({cache.folder: sum(undecoded([recording.video], size, cache).values()) * size[0] * size[1] * 3})

@@ -1,0 +1,51 @@
+"""Describe a dataset and list every problem with it. Exits with 1 if there is one."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxsurg.cli.output import print_json, print_table
+
+TAKES_OVERRIDES = True
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.epilog = "The --data.* options of train apply too, as in --data.streams video."
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="a dataset as downloaded, or a manifest's folder")
+    add("--json", action="store_true")
+    add("--exclude", nargs="+", action="extend", default=[], metavar="ID", help="recordings to leave out")
+    add("--picture", type=Path, metavar="FILE", help="for the timeline (default: runs/check-DIR.png; none with --json)")
+    add("--cache", type=Path, metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+
+
+def run(args: Namespace) -> int:
+    from jaxsurg.data.config import DataConfig
+    from jaxsurg.evaluation.overview import check
+    from jaxsurg.options import override
+
+    @dataclass(frozen=True)
+    class Options:
+        data: DataConfig
+
+    picture = args.picture or (None if args.json else Path("runs", f"check-{args.folder.resolve().name}.png"))
+    config = override(Options(DataConfig()), args.overrides).data
+    found = check(args.folder, config, exclude=args.exclude, picture=picture, cache=args.cache)
+    if args.json:
+        print_json(found)
+        return int(bool(found["problems"]))
+    rows = []
+    for r in found["recordings"]:
+        streams = ", ".join(f"{name} {s['end_s']:.1f} s at {s['hz']:.4g} Hz" for name, s in r["streams"].items())
+        rows.append((r["id"], r["group"], r["duration_s"], float(r["labelled_s"]), streams))
+    print_table(("recording", "group", "seconds", "labelled", "streams"), rows)
+    seconds = {name: entry["seconds"] for name, entry in found["classes"].items()}
+    total = sum(seconds.values()) or 1
+    print_table(("class", "seconds", "%"), ((name, s, 100 * s / total) for name, s in seconds.items()))
+    print(f"Folds ({found['protocol']}): {', '.join(found['folds'])}\nTimeline: {picture}")
+    for note in found["notes"]:
+        print(f"Note: {note}")
+    for problem in found["problems"]:
+        print(f"Problem: {problem['recording'] or 'the dataset'}: {problem['message']}")
+    print(f"{len(found['recordings'])} recordings, {len(found['problems']) or 'no'} problems.")
+    return int(bool(found["problems"]))

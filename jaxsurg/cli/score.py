@@ -1,0 +1,43 @@
+"""Score any tool's predictions against the truth."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from jaxsurg.cli.output import print_json, print_table
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--truth", type=Path, required=True, metavar="PATH", help="a label file, a folder of them, or a dataset")
+    add("--predictions", type=Path, required=True, metavar="PATH", help="the same, or a run")
+    add("--hz", type=float, metavar="N", help="the rate of scoring, and of files with one label per line")
+    add("--predictions-hz", type=float, metavar="N", help="the rate of the predictions' lines, if it is another")
+    add("--boundaries", default="strict", choices=("strict", "misaw", "relaxed", "relaxed-legacy"))
+    add("--tolerance-s", type=float, metavar="S", help="default: 0.25 for misaw, and 10 for relaxed")
+    add("--background", metavar="LABEL", help="a label that the edit score and F1@k leave out")
+    add("--ignore", nargs="+", action="extend", default=[], metavar="LABEL", help="labels that no score counts")
+    add("--rename", nargs=2, action="append", default=[], metavar=("OLD", "NEW"), help="on both sides; may repeat")
+    add("--level", help="of MISAW's or PETRAW's labels (default: step)")
+    add("--json", action="store_true")
+
+
+def run(args: Namespace) -> int:
+    from jaxsurg.evaluation.score_files import score
+    from jaxsurg.evaluation.scoring import HEADLINE
+
+    names = "hz", "predictions_hz", "boundaries", "tolerance_s", "background", "ignore", "level"
+    results = score(args.truth, args.predictions, rename=dict(args.rename), **{n: getattr(args, n) for n in names})
+    if args.json:
+        print_json(results)
+        return 0
+    print_table(("recording", *HEADLINE), ((name, *map(r.get, HEADLINE)) for name, r in results["recordings"].items()))
+    if classes := results.get("classes"):
+        print_table(("class", *next(iter(classes.values()))), ((name, *row.values()) for name, row in classes.items()))
+    rows = ((name, m["mean"], m["std"], results["pooled"].get(name, "")) for name, m in results["metrics"].items())
+    print_table(("score", "mean", "deviation", "pooled"), rows)
+    print(f"Convention: {results['convention']}. Percentages over {len(results['recordings'])} recordings.")
+    if by_phase := [name for name, m in results["metrics"].items() if m["over"].startswith("phases")]:
+        print(f"The mean and deviation of {', '.join(by_phase)} are over phases.")
+    if results["unpredicted"]:
+        print(f"{len(results['unpredicted'])} recordings of the truth have no prediction, and are left out.")
+    return 0

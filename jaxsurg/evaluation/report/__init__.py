@@ -1,0 +1,49 @@
+"""report.html: one file that works offline, with its figures and tables beside it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.report import sections
+from jaxsurg.evaluation.report.entries import Entry, load_entries
+from jaxsurg.evaluation.report.page import write_page
+
+
+def _warnings(entries: Sequence[Entry], left_out: int) -> Iterator[str]:
+    for entry in entries:
+        if entry.results.get("simulated"):
+            yield f"{entry.name} ran on simulated data. Its scores say nothing about real surgery."
+        if entry.results.get("complete") is False:
+            causes = "; ".join(f"in {member}, {cause}" for member, cause in entry.results["diverged"].items())
+            yield f"{entry.name} is incomplete: {causes}."
+    if left_out:
+        yield f"{left_out} recordings are left out, because not all of these predict them."
+
+
+def report(
+    *paths: Path | str, out: Path | str | None = None, hz: float | None = None, frames: Path | str | None = None
+) -> Path:
+    """Writes the report of one run into its folder, or compares several into `out`. Returns the HTML file.
+
+    Beside a run, a path may hold another tool's predictions, with `hz` the rate of any that have a label per line.
+    The report holds no video frame unless `frames` names the dataset to take one of each class from.
+    """
+    if not paths or (hz is not None and not 0 < hz <= 1000):
+        raise InputError("A report needs a run, and --hz is above 0 and at most 1000.")
+    entries, left_out = load_entries(list(map(Path, paths)), hz)
+    run, first = next((entry.run, entry) for entry in entries if entry.run)
+    folder = Path(out or (paths[0] if len(paths) == 1 else "comparison"))
+    if (folder / "config.json").exists() and (len(paths) > 1 or not folder.samefile(paths[0])):
+        raise InputError(f"{folder} is a run, and its own report would be lost. Choose another --out.")
+    warnings, parts = list(_warnings(entries, left_out)), []
+    if first.scores["metrics"]:
+        groups = {name: group for fold in run.folds.values() for name, group in zip(fold["test"], fold["groups"])}
+        parts += [*sections.scores(entries, groups), sections.ribbons(entries), *sections.breakdowns(entries)]
+    else:
+        warnings.append("There are no labelled test recordings to score.")
+        parts += [sections.ribbons(entries)] if first.pairs else []
+    if frames:
+        parts.append(sections.frames(first, run.config["data"], Path(frames)))
+        warnings.append("This report holds video frames, which may be patient data.")
+    title = " against ".join(entry.name for entry in entries)
+    return write_page(folder, title, warnings, [*parts, *sections.training(entries)])

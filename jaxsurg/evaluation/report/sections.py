@@ -1,0 +1,152 @@
+"""What a report says."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.config import DataConfig
+from jaxsurg.data.frames import Video
+from jaxsurg.data.readers import open_dataset
+from jaxsurg.evaluation import figures
+from jaxsurg.evaluation.intervals import interval
+from jaxsurg.evaluation.report.entries import Entry
+from jaxsurg.evaluation.report.page import Section
+from jaxsurg.evaluation.scoring import HEADLINE, classes_of
+
+PER_FIGURE = 20
+MOST_EXAMPLES = 20
+
+
+def _table(entries: Sequence[Entry], key: str, rows: Callable[[Entry], Mapping[str, Mapping]]) -> pd.DataFrame:
+    """A row for each key of each entry, with a column for the entry if there are several."""
+    listed = [{key: name, "run": entry.name, **row} for entry in entries for name, row in rows(entry).items()]
+    order = {name: i for i, name in enumerate(dict.fromkeys(row[key] for row in listed))}
+    table = pd.DataFrame(sorted(listed, key=lambda row: order[row[key]]))
+    return table if len(entries) > 1 else table.drop(columns="run")
+
+
+def _headline(scores: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
+    return {name: {metric: row[metric] for metric in HEADLINE} for name, row in scores.items()}
+
+
+def scores(entries: Sequence[Entry], groups: Mapping[str, str]) -> Iterator[Section]:
+    ids, metrics = list(entries[0].scores["recordings"]), list(entries[0].scores["metrics"])
+    values = {e.name: np.array([[e.scores["recordings"][i][m] for m in metrics] for i in ids]) for e in entries}
+    grouping = [groups[i] for i in ids]
+    resampled = f"The 95% intervals resample {interval(values[entries[0].name], grouping)[1]}."
+
+    def estimates(x: np.ndarray, name: str) -> dict[str, dict[str, float]]:
+        columns = zip(metrics, x.mean(0), *interval(x, grouping)[0])
+        return {metric: {name: mean, "95% from": low, "to": high} for metric, mean, low, high in columns}
+
+    def absolute(entry: Entry) -> dict[str, dict[str, Any]]:
+        spread, pooled = entry.scores["metrics"], entry.scores["pooled"]
+        rows = estimates(values[entry.name], "mean")
+        return {m: row | {"standard deviation": spread[m]["std"], "pooled": pooled[m]} for m, row in rows.items()}
+
+    table = _table(entries, "score", absolute)
+    main = table["score"].isin(HEADLINE)
+    text = f"Percentages over {len(ids)} test recordings; {entries[0].convention}. {resampled}"
+    yield Section("Scores", text, {"scores": table[main]})
+    if len(entries) > 1:
+
+        def paired(entry: Entry) -> dict[str, dict[str, Any]]:
+            gain = values[entry.name] - values[entries[0].name]
+            rows, counts = estimates(gain, "difference"), zip(metrics, (gain > 1e-9).sum(0), (gain < -1e-9).sum(0))
+            return {m: rows[m] | {"better on": up, "worse on": down} for m, up, down in counts if m in HEADLINE}
+
+        text = f"Each of the others less {entries[0].name}, paired by recording. {resampled}"
+        yield Section("Differences", text, {"differences": _table(entries[1:], "score", paired)})
+    text = "Macro scores are over the classes in each recording's truth. OP to CF1 are GRAD's names."
+    yield Section("More scores", text, {"more_scores": table[~main]}, folded=True)
+
+
+def ribbons(entries: Sequence[Entry]) -> Section:
+    classes = classes_of(pair for entry in entries for pair in entry.pairs)
+    shown = [{pair.recording: pair for pair in reversed(entry.pairs)} for entry in entries]
+    ids, run = list(dict.fromkeys(pair.recording for pair in entries[0].pairs)), entries[0].run
+    pages: dict[str, Figure] = {}
+    for start in range(0, len(ids), PER_FIGURE):
+        page = ids[start : start + PER_FIGURE]
+        ends = (side.end for each in shown for i in page for side in (each[i].truth, each[i].predicted))
+        timeline = figures.Timeline(max((end for end in ends if np.isfinite(end)), default=1), classes)
+        for name in page:
+            pair = shown[0][name]
+            timeline.labels(f"{figures.short(name)}: truth", pair.truth)
+            for entry, each in zip(entries, shown):
+                timeline.labels(figures.short(entry.name) if len(entries) > 1 else "prediction", each[name].predicted)
+            member = f"fold-{pair.fold}/seed-{pair.seed}"
+            if run and len(entries) == 1 and len(nodes := run.members[member]["nodes"]) > 1:
+                attention = np.load(run.folder / member / "attention" / f"{name}.npy", mmap_mode="r")
+                timeline.shares("attention", attention, run.config["data"]["hz"], nodes)
+            timeline.gap()
+        pages[f"ribbons_{len(pages) + 1}"] = timeline.figure()
+    text = "White is unlabelled. A recording that several models test is drawn for the first."
+    if run and len(entries) == 1 and any(len(member["nodes"]) > 1 for member in run.members.values()):
+        text += " Attention is each input's share in the first graph layer."
+    return Section("Truth and prediction over time", text, figures=pages)
+
+
+def breakdowns(entries: Sequence[Entry]) -> Iterator[Section]:
+    matrices = {}
+    for number, entry in enumerate(entries, 1):
+        classes = classes_of(entry.pairs)
+        counts = np.zeros((len(classes), len(classes) + 1))
+        for pair in entry.pairs:
+            np.add.at(counts, entry.convention.frames(pair, classes)[:2], 1)
+        title = entry.name if len(entries) > 1 else ""
+        matrices[f"confusion_{number}"] = figures.confusion(counts[:, :-1], classes, title)
+    table = _table(entries, "class", lambda entry: entry.scores["classes"])
+    yield Section("Classes", "Frames pooled over all recordings and seeds.", {"classes": table}, matrices)
+    runs = [entry for entry in entries if entry.run]
+    tables = {"folds": _table(runs, "fold", lambda entry: _headline(entry.scores["folds"]))}
+    if any(len(entry.scores["seeds"]) > 1 for entry in runs):
+        tables["seeds"] = _table(runs, "seed", lambda entry: _headline(entry.scores["seeds"]))
+    yield Section("Folds", "Means over each fold's test recordings.", tables)
+    table = _table(entries, "recording", lambda entry: _headline(entry.scores["recordings"]))
+    yield Section("Recordings", tables={"recordings": table}, folded=True)
+
+
+def training(entries: Sequence[Entry]) -> Iterator[Section]:
+    runs = [(entry, entry.run) for entry in entries if entry.run]
+    drawn = {
+        f"curves_{number}": figures.curves([member["curves"] for member in run.members.values()])
+        for number, (_, run) in enumerate(runs, 1)
+        if run.members
+    }
+    order = f" From the top: {', '.join(entry.name for entry, _ in runs)}." if len(runs) > 1 else ""
+    yield Section("Training", f"A line for each fold and seed, with dropout and augmentation on.{order}", figures=drawn)
+    table = _table(
+        [e for e, _ in runs], "activity", lambda e: {k: {"seconds": s} for k, s in e.results["seconds"].items()}
+    )
+    yield Section("Time", "Of the last process that trained in the run.", {"time": table})
+    for entry, run in runs:
+        facts = {key: entry.results[key] for key in ("device", "protocol", "online", "versions")} | {
+            "config": run.config
+        }
+        yield Section(f"Config and versions of {entry.name}", code=json.dumps(facts, indent=2), folded=True)
+
+
+def frames(entry: Entry, data: Mapping[str, Any], folder: Path) -> Section:
+    """The frame in the middle of each class's first segment."""
+    dataset = open_dataset(folder, DataConfig(camera=data["camera"]))
+    sources, cache = {r.id: r.streams["video"] for r in dataset.recordings if "video" in r.streams}, Cache()
+    images: dict[str, np.ndarray] = {}
+    for pair in entry.pairs:
+        middles: dict[str, float] = {}
+        for label, start, end in zip(pair.truth.labels.tolist(), pair.truth.starts, pair.truth.ends):
+            if label not in images and label not in middles and len(images) + len(middles) < MOST_EXAMPLES:
+                middles[label] = (start + end) / 2
+        if middles and pair.recording in sources:
+            video = Video.open(sources[pair.recording], data["hz"], cache)
+            images |= zip(middles, video.frames((144, 192), cache, np.array(list(middles.values()))))
+    drawn = {"frames": figures.examples(images)} if images else {}
+    return Section(
+        "A frame of each class", "" if images else f"{folder} has no video of these recordings.", figures=drawn
+    )

@@ -1,0 +1,69 @@
+"""Conventions that forgive errors near a boundary. Each takes and gives frames of integer labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.metrics import Runs
+
+CHOLEC80_PHASES = (
+    "Preparation",
+    "CalotTriangleDissection",
+    "ClippingCutting",
+    "GallbladderDissection",
+    "GallbladderPackaging",
+    "CleaningCoagulation",
+    "GallbladderRetraction",
+)
+
+
+def forgive_transitions(truth: np.ndarray, predicted: np.ndarray, reach: int) -> np.ndarray:
+    """MISAW's rule: if the prediction makes a true transition within `reach` frames, that window counts as right."""
+    forgiven = predicted.copy()
+    for at in (np.flatnonzero(np.diff(truth)) + 1).tolist():
+        first = max(at - reach, 0)
+        near = predicted[max(first - 1, 0) : at + reach + 1]
+        if ((near[:-1] == truth[at - 1]) & (near[1:] == truth[at])).any():
+            forgiven[first : at + reach] = truth[first : at + reach]
+    return forgiven
+
+
+def phase_numbers(classes: Sequence[str]) -> np.ndarray:
+    """Cholec80's number, from 1, of each class: by name, or by numbers that count from 0 if there is a 0."""
+    numbers = {name: i for i, name in enumerate(CHOLEC80_PHASES, 1)}
+    numbers |= {str(i - ("0" in classes)): i for i in range(1, 8)}
+    if unknown := [name for name in classes if name not in numbers]:
+        raise InputError(
+            f"Relaxed boundaries are defined for Cholec80's phases, and {unknown[0]!r} is not one of them."
+        )
+    return np.array([numbers[name] for name in classes])
+
+
+def relax_boundaries(
+    truth: np.ndarray, predicted: np.ndarray, phases: np.ndarray, reach: int, legacy: bool
+) -> np.ndarray:
+    """Cholec80's rule: a neighbouring phase is right in the first and last `reach` frames of a segment.
+
+    The `legacy` script finds the errors to forgive among a segment's last frames, and forgives its first frames.
+    """
+    error, runs = np.append(phases, 99)[predicted] - phases[truth], Runs.of(truth)
+    for phase, start, end in zip(phases[runs.labels], runs.starts, runs.ends):
+        head, tail = error[start:end][:reach], error[max(end - reach, start) : end]
+        head[(head == -1) | ((head == -2) & (phase >= 6))] = 0
+        (head if legacy else tail)[(tail == 1) | ((tail == 2) & (phase >= 4))] = 0
+    return np.where(error == 0, truth, predicted)
+
+
+def legacy_phase_scores(truth: np.ndarray, predicted: np.ndarray, forgiven: np.ndarray, classes: int) -> np.ndarray:
+    """The legacy script's precision, recall and Jaccard of each class in one video, and NaN where it has none.
+
+    It counts every forgiven frame in the union of truth and prediction as a hit, and clips what exceeds 100.
+    """
+    scores = np.full((3, classes), np.nan)
+    for label in np.unique(truth):
+        union = (truth == label) | (predicted == label)
+        totals = np.array([(predicted == label).sum(), (truth == label).sum(), union.sum()])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores[:, label] = np.minimum(100 * (forgiven == truth)[union].sum() / totals, 100)
+    return scores
