@@ -80,19 +80,22 @@ def _temporal_cases(scale: Scale) -> list[Case]:
 
 
 def _job_cases(scale: Scale) -> list[Case]:
+    plain, fused = {"plain": {"kind": "job"}}, {"in memory": {"kind": "job", "fused": True}}
+    jobs: dict[str, tuple[str, str, dict, dict]] = {}
     if scale == "accelerator":
-        size, overrides = "grad, 8 folds, 40 x 110 s", "--frames.weights None"
-        data: dict[str, Any] = {"surgeons": 8, "trials": 5, "seconds": 110, "size": (480, 640), "fps": 30}
+        suturing = {"surgeons": 8, "trials": 5, "seconds": 110, "size": (480, 640), "fps": 30}
+        half = {"in memory, bfloat16": {"kind": "job", "half": True}}
+        jobs["job"] = "grad, 8 folds, 40 x 110 s", "--frames.weights None", {"data": suturing}, plain | half
     elif scale == "cpu":
-        size, overrides, data = "the demo", "", {}
+        small = "--frames.size 40 48 --frames.crop 32 --frames.width 16 --frames.epochs 1 --frames.batch 32"
+        jobs["job"] = "grad with the demo's CNNs", f"{small} --frames.weights None", {"data": {}}, plain
     else:
-        size, overrides = "a smaller demo", "--frames.views rgb --temporal.steps 100"
-        data = {"surgeons": 2, "seconds": 30}
-    peers: dict[str, dict] = {"plain": {"kind": "job"}, "in memory": {"kind": "job", "fused": True}}
-    peers["in memory, bfloat16"] = {"kind": "job", "half": True}
-    options = {"data": data, "demo": scale != "accelerator"}
+        shorter = {"demo": True, "data": {"surgeons": 2, "seconds": 30}}
+        jobs["job"] = "a smaller demo", "--frames.views rgb --temporal.steps 200", shorter, plain | fused
+    jobs["demo"] = "the demo", "", {"demo": True, "data": {}}, plain | fused
     return [
-        Case(f"job_{cache}", "job", "jobs", size, "grad", overrides, options | {"warm": cache == "warm"}, peers)
+        Case(f"{name}_{cache}", "job", "jobs", size, "grad", overrides, options | {"warm": cache == "warm"}, peers)
+        for name, (size, overrides, options, peers) in jobs.items()
         for cache in ("cold", "warm")
     ]
 

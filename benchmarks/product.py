@@ -10,7 +10,6 @@ import time
 from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +32,7 @@ from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import member_inputs
 from jaxsurg.options import override
 from jaxsurg.progress import Log
+from jaxsurg.storage import digest
 from jaxsurg.training import devices
 from jaxsurg.training.engine import Engine, make_stepper
 from jaxsurg.training.feed import Feed
@@ -54,7 +54,6 @@ class Bench:
 
     def __init__(self, work: str, seconds: float, config: str = "grad", overrides: str = "", **options: Any) -> None:
         self.work, self.seconds, self.options, self.log = Path(work), seconds, options, Log(quiet=True)
-        self.arguments = ["--config", config, *overrides.split()]
         loaded = load_config(config)
         self.config: Any = override(loaded.demo() if options.get("demo") else loaded, overrides.split())
         self.cache = Cache(self.work / "cache")
@@ -116,7 +115,7 @@ class Bench:
 
     def fed(self) -> Result:
         (stage, member, files), start = self._frames, time.perf_counter()
-        stepper = Stepper(stage, DataParallel(stage.items), member, 2**62 if self.options["resident"] else 0)
+        stepper = make_stepper(stage, [member], budget=2**62 if self.options["resident"] else 0)
         compile_s = time.perf_counter() - start
         bare, fed = (self._steps(stepper, [member], fed) for fed in (False, True))
         return fed | files | {"compile_s": compile_s, "of_bare_step": fed["per_s"] / bare["per_s"]}
@@ -162,30 +161,19 @@ class Bench:
 
     def job(self) -> Result:
         """The command, from the start of its process, with nothing cached but, if warm, the compiled programs."""
-        folder, compiled = fixtures.simulated(self.work, **self.options["data"]), self.work / "job-compiled"
-        files = {
-            "jpegs": fixtures.for_peers(
-                check_dataset(open_dataset(folder), self.config.data, self.cache), self.config.frames.size, self.cache
-            )
-        }
-        config = self.work / "job.py"
-        config.write_text(
-            "from jaxsurg import load_config\n"
-            f"def get_config(): return load_config({self.arguments[1]!r}){'.demo()' * self.options['demo']}\n"
-        )
+        folder, scratch = fixtures.simulated(self.work, **self.options["data"]), self.work / "job"
+        data = check_dataset(open_dataset(folder), self.config.data, self.cache)
+        files = {"jpegs": fixtures.for_peers(data, self.config.frames.size, self.cache)}
+        config, compiled = self.work / "job.py", self.work / "job-compiled" / digest(asdict(self.config))
+        config.write_text(f"from jaxsurg.methods.grad import *\n\ndef get_config():\n    return {self.config!r}\n")
+        command = [sys.executable, "-m", "jaxsurg.train", "--config", config, "--data", folder]
+        command += ["--out", scratch / "run", "--cache", scratch / "cache"]
         if not self.options["warm"]:
             shutil.rmtree(compiled, ignore_errors=True)
-        for attempt in count(compiled.exists()):
-            shutil.rmtree(scratch := self.work / "job", ignore_errors=True)
-            command = [sys.executable, "-m", "jaxsurg.train", "--config", config, *self.arguments[2:], "--data", folder]
-            start = time.perf_counter()
-            subprocess.run(
-                [*map(str, command), "--out", scratch / "run", "--cache", scratch / "cache"],
-                env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(compiled)},
-                check=True,
-            )
-            if attempt or not self.options["warm"]:
-                break
+        for _ in range(2 if self.options["warm"] and not compiled.exists() else 1):
+            shutil.rmtree(scratch, ignore_errors=True)
+            start, environment = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": str(compiled)}
+            subprocess.run(list(map(str, command)), env=environment, check=True)
         seconds, results = time.perf_counter() - start, json.loads((scratch / "run" / "results.json").read_text())
         return files | {
             "per_s": 1 / seconds,

@@ -1,7 +1,12 @@
 """`grad` for a machine without an accelerator: frozen backbones on small frames, shared by all folds."""
 
-from jaxsurg.methods.grad import FramesConfig, GradConfig
+from jaxsurg.methods.grad import AugmentConfig, FramesConfig, GradConfig, ModelConfig
 
 
 def get_config() -> GradConfig:
-    return GradConfig(frames=FramesConfig(size=(96, 128), crop=None, finetune=False))
+    return GradConfig(
+        frames=FramesConfig(size=(96, 128), crop=None, finetune=False),
+        # ImageNet features are easy to memorise and say little about a gesture, so the model sees less of them.
+        model=ModelConfig(video_dropout=0.9),
+        augment=AugmentConfig(hide_video=0.7),
+    )

@@ -11,6 +11,14 @@ from benchmarks.peers.frames import CLASSES
 COLUMNS = 14
 
 
+def with_relative(config: Any, kinematics: Tensor) -> Tensor:
+    """The kinematics that the encoders read. Time is the last axis but one."""
+    if not config.relative_kinematics:
+        return kinematics
+    variance, mean = torch.var_mean(kinematics, -2, correction=0, keepdim=True)
+    return torch.cat([kinematics, torch.asinh(2 * (kinematics - mean) * torch.rsqrt(variance + 1e-2)) / 1.2], -1)
+
+
 class Conv(nn.Conv1d):
     """On (time, channel). The transposes are views, so a chain of these stays channels-first in memory."""
 
@@ -84,11 +92,12 @@ class Memory(nn.LSTM):
     """Apart from the rest, because cuDNN's LSTM can be neither compiled nor mapped over members."""
 
     def __init__(self, config: Any) -> None:
-        super().__init__(COLUMNS, config.model.width)
+        super().__init__(COLUMNS * (1 + config.relative_kinematics), config.model.width)
+        self.config = config
         self.bias_hh_l0.requires_grad_(False)  # PyTorch has the bias twice.
 
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(x)[0]
+        return super().forward(with_relative(self.config, x))[0]
 
 
 class Temporal(nn.Module):
@@ -104,9 +113,10 @@ class Temporal(nn.Module):
 
         def view() -> nn.Module:
             front = [nn.Linear(channels, c.projection), nn.ReLU()] if c.projection else []
-            return nn.Sequential(*front, nn.Dropout(c.dropout), tcn(c.projection or channels, c.video_layers))
+            return nn.Sequential(*front, nn.Dropout(c.video_dropout), tcn(c.projection or channels, c.video_layers))
 
-        self.views, self.kinematics = nn.ModuleList(view() for _ in range(views)), tcn(COLUMNS, c.kinematics_layers)
+        self.views = nn.ModuleList(view() for _ in range(views))
+        self.kinematics = tcn(COLUMNS * (1 + config.relative_kinematics), c.kinematics_layers)
         self.graph = nn.Sequential(
             Attention(c.width, c.graph.heads, c.graph.dropout), nn.ELU(), Attention(c.width, 1, c.graph.dropout)
         )
@@ -128,7 +138,7 @@ class Temporal(nn.Module):
     def forward(self, features: Tensor, kinematics: Tensor, memory: Tensor, labels: Tensor | None = None) -> Tensor:
         c, loss, augment = self.config.model, self.config.loss, self.config.augment
         each = [view(x) for view, x in zip(self.views, features.unbind(1))]
-        each.append((self.kinematics(kinematics) + memory) / 2)
+        each.append((self.kinematics(with_relative(self.config, kinematics)) + memory) / 2)
         x = nodes = torch.stack(each, 1)
         if self.training and augment.hide_video:
             span = round(augment.hide_s * self.config.data.hz)

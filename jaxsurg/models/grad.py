@@ -46,7 +46,9 @@ class ModelConfig:
     kinematics: Literal["both", "tcn", "lstm"] = "both"
     """The encoders of kinematics, which are averaged (equation 2)."""
     dropout: Rate = 0.5
-    """Of video features, and inside dilated layers."""
+    """Inside dilated layers."""
+    video_dropout: Rate = 0.5
+    """Of video features (equation 5)."""
     graph: GraphConfig = field(default_factory=GraphConfig)
     alpha: NonNegative = 0.3
     """Weight of the nodes themselves in the decoder (equation 12)."""
@@ -79,7 +81,7 @@ class Encoder(nn.Module):
         if self.video:
             x = x.astype(self.dtype)
             x = nn.relu(Linear(c.projection, self.dtype, name="projection")(x)) if c.projection else x
-            x = dropout(self, c.dropout, x)
+            x = dropout(self, c.video_dropout, x)
         parts = []
         if self.video or c.kinematics != "lstm":
             if c.encoder == "ed_tcn":

@@ -8,7 +8,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from jaxsurg.models.layers import Linear, dropout_factors, uniform
-from jaxsurg.ops.conv import conv1d
+from jaxsurg.ops.conv import conv1d, kernel_shape
 from jaxsurg.ops.lstm import lstm
 
 
@@ -32,7 +32,7 @@ class DilatedTCN(nn.Module):
         x = Linear(width, self.dtype, name="input")(x)
         for i, (wide, narrow, bias) in enumerate(weights):
             x = jnp.where(valid[:, None], x, 0)
-            x += (nn.relu(conv1d(x, wide, 2**i) + bias[0]) @ narrow + bias[1]) * keep[:, i]
+            x += (nn.relu(conv1d(x, wide[:, :, None], 2**i) + bias[0]) @ narrow + bias[1]) * keep[:, i]
         return x
 
 
@@ -53,7 +53,8 @@ class EncoderDecoderTCN(nn.Module):
         x = x.astype(self.dtype)
         for i, halves in enumerate((2, 3, 4, 3, 2, 2)):
             width = halves * self.width // 2
-            kernel = self.param(f"kernel{i}", uniform(self.kernel * x.shape[1]), (self.kernel, x.shape[1], width))
+            shape = kernel_shape(self.kernel, x.shape[1], width)
+            kernel = self.param(f"kernel{i}", uniform(self.kernel * x.shape[1]), shape)
             bias = self.param(f"bias{i}", nn.initializers.zeros, (1, width))
             x = jnp.repeat(x, 2, 0) if i >= 3 else x
             inside = valid[:: len(valid) // len(x), None]

@@ -1,40 +1,53 @@
 """Convolutions in the forms that XLA runs fastest."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-UNFOLDED_TAPS = 8
+LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
-def conv1d(x: Float[Array, "t c"], kernel: Float[Array, "k c o"], dilation: int = 1) -> Float[Array, "t o"]:
-    """A centred, zero-padded convolution over time, as one matrix product.
+def kernel_shape(taps: int, channels: int, outputs: int) -> tuple[int, int, int, int]:
+    """The shape of a `conv1d` kernel, with the factors of `taps` that move the least data."""
+    inner = min((n for n in range(taps, 0, -1) if taps % n == 0), key=lambda n: n * channels + taps // n * outputs)
+    return inner, channels, taps // inner, outputs
+
+
+def conv1d(x: Float[Array, "t c"], kernel: Float[Array, "inner c outer o"], dilation: int = 1) -> Float[Array, "t o"]:
+    """A centred, zero-padded convolution over time as one matrix product. Tap g * inner + i is `kernel[i, :, g]`.
 
     Stacked members `vmap` over the kernel, which turns `lax.conv` into a slow grouped convolution but leaves a matrix
-    product as it is. A few taps are unfolded on the input, and the groups of taps are summed afterwards.
+    product as it is. The inner taps are unfolded on the input, and the outer groups are summed afterwards. Kernels are
+    stored in the order of that product, since rearranging a large one costs as much as using it.
     """
-    (taps, channels, outputs), steps = kernel.shape, len(x)
-    inner = min(taps, UNFOLDED_TAPS)
-    outer = -(-taps // inner)
-    kernel = jnp.pad(kernel, [(0, outer * inner - taps), (0, 0), (0, 0)]).reshape(outer, inner * channels, outputs)
-    x = jnp.pad(x, [(taps // 2 * dilation, (outer * inner - 1 - taps // 2) * dilation), (0, 0)])
-    hop = inner * dilation
-    span = steps + (outer - 1) * hop
+    (inner, channels, outer, outputs), steps = kernel.shape, len(x)
+    taps, hop = inner * outer, inner * dilation
+    x, span = jnp.pad(x, [(taps // 2 * dilation, (taps - 1) // 2 * dilation), (0, 0)]), steps + (outer - 1) * hop
     unfolded = jnp.concatenate([x[i * dilation : i * dilation + span] for i in range(inner)], 1)
-    groups = jnp.einsum("tk,gko->tgo", unfolded, kernel)
+    groups = (unfolded @ kernel.reshape(inner * channels, -1)).reshape(span, outer, outputs)
     terms = [groups[g * hop : g * hop + steps, g] for g in range(outer)]
     return sum(terms[1:], terms[0])
 
 
 def conv2d(x: Float[Array, "b h w c"], kernel: Float[Array, "k k c o"], stride: int = 1) -> Float[Array, "b y x o"]:
     """A convolution padded as in PyTorch, which differs from `SAME` at stride 2."""
-    padding = [(len(kernel) // 2,) * 2] * 2
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    size, reach = len(kernel), len(kernel) // 2
+    if min(x.shape[1:3]) >= size:
+        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, [(reach,) * 2] * 2, dimension_numbers=LAYOUT)
+    # On a CPU, XLA is 50 times slower on a map smaller than the kernel. So unfold the taps that meet any pixel.
+    spans = [(side - 1) // stride * stride + 1 for side in x.shape[1:3]]
+    rows, columns = (
+        range(max(reach + 1 - span, 0), min(reach + side, size)) for span, side in zip(spans, x.shape[1:3])
     )
+    x = jnp.pad(x, [(0, 0), (reach, reach), (reach, reach), (0, 0)])
+    patches = [x[:, i : i + spans[0] : stride, j : j + spans[1] : stride] for i in rows for j in columns]
+    kernel = kernel[rows.start : rows.stop, columns.start : columns.stop]
+    return jnp.concatenate(patches, 3) @ kernel.reshape(-1, kernel.shape[3])
 
 
-def stem_conv(x: Float[Array, "b h w c"], kernel: Float[Array, "7 7 c o"]) -> Float[Array, "b h/2 w/2 o"]:
+def blocked_stem(x: Float[Array, "b h w c"], kernel: Float[Array, "7 7 c o"]) -> Float[Array, "b h/2 w/2 o"]:
     """`conv2d(x, kernel, 2)` as a 4x4 convolution over 2x2 pixel blocks, with channels that fill a matrix unit."""
     count, height, width, channels = x.shape
     spare = [(0, 0)] * 3 + [(0, -4 * channels % 8)]
@@ -42,6 +55,9 @@ def stem_conv(x: Float[Array, "b h w c"], kernel: Float[Array, "7 7 c o"]) -> Fl
     x = jnp.pad(x.reshape(count, height // 2, width // 2, 4 * channels), spare)
     kernel = jnp.pad(kernel, [(1, 0), (1, 0), (0, 0), (0, 0)]).reshape(4, 2, 4, 2, channels, -1)
     kernel = jnp.pad(kernel.transpose(0, 2, 5, 1, 3, 4).reshape(4, 4, -1, 4 * channels), spare)
-    return jax.lax.conv_general_dilated(
-        x, kernel.swapaxes(2, 3), (1, 1), [(2, 1)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+    return jax.lax.conv_general_dilated(x, kernel.swapaxes(2, 3), (1, 1), [(2, 1)] * 2, dimension_numbers=LAYOUT)
+
+
+def stem_conv(x: Float[Array, "b h w c"], kernel: Float[Array, "7 7 c o"]) -> Float[Array, "b h/2 w/2 o"]:
+    """ResNet's first convolution. A CPU has no matrix unit to fill, and runs the plain form three times as fast."""
+    return jax.lax.platform_dependent(x, kernel, cpu=partial(conv2d, stride=2), default=blocked_stem)

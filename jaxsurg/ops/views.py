@@ -1,5 +1,7 @@
 """GRAD's three views of a frame: spatial, wavelet (equation 3) and Fourier (equation 4)."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -54,10 +56,18 @@ def wavelet_view(images: Float[Array, "b h w c"], family: str = "haar") -> Float
     return jnp.concatenate([jnp.concatenate([low, horizontal], 2), jnp.concatenate([vertical, diagonal], 2)], 1)
 
 
+def _by_example(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Under a mesh, runs `function` on each device's share of the batch. XLA would gather the batch for an FFT."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if not mesh.auto_axes:
+        return function
+    return jax.shard_map(function, in_specs=jax.P(mesh.auto_axes), out_specs=jax.P(mesh.auto_axes))
+
+
 def fourier_view(images: Float[Array, "b h w c"], log: bool = True) -> Float[Array, "b h w c"]:
     """The centred, standardised amplitude spectrum. `log=False` is equation 4 to the letter."""
     height, width = images.shape[1:3]
-    spectrum = jnp.fft.rfft2(images.transpose(0, 3, 1, 2))
+    spectrum = _by_example(jnp.fft.rfft2)(images.transpose(0, 3, 1, 2))
     half = jnp.sqrt(jnp.square(spectrum.real) + jnp.square(spectrum.imag))
     half = jnp.log1p(half) if log else half
     # A real image has a point-symmetric spectrum, so the negative frequencies are copied, not computed.

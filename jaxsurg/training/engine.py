@@ -34,17 +34,20 @@ def resident_budget() -> int:
     return int((devices.free_memory() or 0) * RESIDENT_SHARE)
 
 
-def make_stepper(stage: Stage, members: Sequence[Member], stack: int | None = None) -> Stepper:
-    """Compiles a stage for as many members at once as fit, or for `stack` of them."""
+def make_stepper(
+    stage: Stage, members: Sequence[Member], stack: int | None = None, budget: int | None = None
+) -> Stepper:
+    """Compiles a stage for as many members at once as fit, or for `stack` of them. `budget` is the `Feed`'s."""
+    budget = resident_budget() if budget is None else budget
     if not stage.stacked:
         size = len(next(iter(stage.batch(members[0], 0).values())))
-        return Stepper(stage, DataParallel(size), members[0], resident_budget())
+        return Stepper(stage, DataParallel(size), members[0], budget)
     # On a CPU, a second member on a core only pushes the first out of its cache.
     most = stack or jax.device_count() * (1 if devices.on_cpu() else MOST_PER_DEVICE)
     while True:
         rounds = -(-len(members) // most)
         layout = Stacked(-(-len(members) // rounds))
-        stepper = Stepper(stage, layout, members[0], resident_budget())
+        stepper = Stepper(stage, layout, members[0], budget)
         free = devices.free_memory()
         if free is None or layout.per_device == 1 or stepper.scratch_bytes() < 0.9 * free:
             return stepper

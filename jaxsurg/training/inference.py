@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -63,4 +64,4 @@ class Predictor:
                     real, outputs = running.popleft()
                     with self._log.timing("computing"):
                         outputs = jax.device_get(outputs)
-                    yield jax.tree.map(lambda x, real=real: x[:real], outputs)  # type: ignore[misc]
+                    yield jax.tree.map(itemgetter(slice(real)), outputs)

@@ -1,6 +1,7 @@
 """The two ways to spread work over devices: a stack of members, or one member's batch."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -42,7 +43,11 @@ class DataParallel(Layout):
         self.members, self.state = 1, self.common
 
     def lift(self, function: Callable) -> Callable:
-        return function
+        def lifted(*arguments: Any) -> Any:
+            with jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh):
+                return function(*arguments)
+
+        return lifted
 
     def join(self, trees: Sequence[Any]) -> Any:
         return trees[0]
@@ -74,4 +79,4 @@ class Stacked(Layout):
 
     def split(self, tree: Any) -> list[Any]:
         tree = jax.device_get(tree)
-        return [jax.tree.map(lambda x, i=i: x[i], tree) for i in range(self.members)]  # type: ignore[misc]
+        return [jax.tree.map(itemgetter(i), tree) for i in range(self.members)]

@@ -39,7 +39,8 @@ class Stepper:
         start, batch = self._start([example]), self.batch([example], 0)
         init = jax.jit(layout.lift(self._init_one), out_shardings=layout.state).trace(start, None, None)
         state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), init.out_info)
-        self._init = init.lower().compile()
+        # It runs once, so optimising it would take longer than it saves.
+        self._init = init.lower().compile({"xla_backend_optimization_level": 1})
         self.blank = state
         """The shapes of what `init` gives."""
         self.traced = jax.jit(layout.lift(self._step_one), out_shardings=layout.state, donate_argnums=0).trace(

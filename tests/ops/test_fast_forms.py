@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jaxsurg.ops import recurrence
-from jaxsurg.ops.conv import conv1d, conv2d, stem_conv
+from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape
 from jaxsurg.ops.dropout import dropout_scale
 from jaxsurg.ops.lstm import lstm
 from jaxsurg.ops.norm import batch_norm
@@ -32,23 +32,30 @@ def plain_lstm(gates, kernel):
     return jax.lax.scan(step, (jnp.zeros(kernel.shape[1]),) * 2, gates)[1]
 
 
-@pytest.mark.parametrize(("taps", "dilation"), [(1, 1), (3, 1), (3, 64), (20, 1), (51, 1), (9, 2)])
-def test_conv1d(taps, dilation):
+@pytest.mark.parametrize(
+    ("taps", "dilation", "outputs"), [(1, 1, 6), (3, 1, 6), (3, 64, 6), (20, 1, 6), (51, 1, 6), (51, 1, 2), (9, 2, 6)]
+)
+def test_conv1d(taps, dilation, outputs):
     def plain(x, kernel):
+        kernel = kernel.transpose(2, 0, 1, 3).reshape(taps, 5, outputs)
         padding = [(taps // 2 * dilation, (taps - 1) // 2 * dilation)]
         return jax.lax.conv_general_dilated(x[None], kernel, (1,), padding, None, (dilation,), ("NWC", "WIO", "NWC"))[0]
 
-    assert_same_function(partial(conv1d, dilation=dilation), plain, normal(40, 5), normal(taps, 5, 6))
+    kernel = normal(*kernel_shape(taps, 5, outputs))
+    assert_same_function(partial(conv1d, dilation=dilation), plain, normal(40, 5), kernel)
 
 
-@pytest.mark.parametrize(("size", "stride", "side"), [(3, 1, 8), (3, 2, 8), (3, 2, 7), (1, 2, 7), (3, 1, 1), (3, 2, 2)])
+@pytest.mark.parametrize(
+    ("size", "stride", "side"),
+    [(3, 1, 8), (3, 2, 8), (3, 2, 7), (1, 2, 7), (3, 1, 1), (3, 2, 2), (3, 1, 2), (3, 2, 1), (7, 2, 4)],
+)
 def test_conv2d(size, stride, side):
-    arguments = normal(2, side, side + 2, 4), normal(size, size, 4, 6)
+    arguments = normal(2, side + 2, side, 4), normal(size, size, 4, 6)
     assert_same_function(partial(conv2d, stride=stride), partial(plain_conv2d, stride=stride), *arguments)
 
 
 def test_stem():
-    assert_same_function(stem_conv, partial(plain_conv2d, stride=2), normal(2, 12, 16, 3), normal(7, 7, 3, 5))
+    assert_same_function(blocked_stem, partial(plain_conv2d, stride=2), normal(2, 12, 16, 3), normal(7, 7, 3, 5))
 
 
 def test_max_pool():

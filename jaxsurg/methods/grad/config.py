@@ -110,5 +110,7 @@ class GradOptions:
     augment: AugmentConfig = field(default_factory=AugmentConfig)
     temporal: TemporalConfig = field(default_factory=TemporalConfig)
     joint: JointConfig = field(default_factory=JointConfig)
+    relative_kinematics: bool = True
+    """Whether kinematics come with a copy standardised within the window, which hides a surgeon's habitual range."""
     precision: Precision = "auto"
     """Of activations. auto is bfloat16 on accelerators and float32 on a CPU."""

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property, lru_cache, partial
+from operator import itemgetter
 from typing import Any
 
 import flax.linen as nn
@@ -26,8 +27,12 @@ from jaxsurg.models.layers import Classifier, dropout
 from jaxsurg.ops import views
 from jaxsurg.storage import digest
 from jaxsurg.training import optimiser
+from jaxsurg.training.devices import on_cpu
 from jaxsurg.training.stage import Batch, Member, State, Weights
 from jaxsurg.training.weights import load_tensors, pretrained_file
+
+SMALL_STEP = 2**23
+"""Pixels times channels in a batch. Up to this, a CPU is faster with a member on each core than sharing a batch."""
 
 
 class Backbones:
@@ -69,7 +74,10 @@ class Backbones:
     def init(self, start: Weights | None, key: Any = None) -> Weights:
         """Each view's network, from `start` or else at random."""
         names = self.config.views
-        each = {view: start or self._fresh(jax.random.fold_in(key, i)) for i, view in enumerate(names)}
+        each: dict[str, Any] = dict.fromkeys(names, start)
+        if start is None:
+            stacked = jax.vmap(self._fresh)(jax.random.split(key, len(names)))  # One compiles faster than three.
+            each = {view: jax.tree.map(itemgetter(i), stacked) for i, view in enumerate(names)}
         return {
             "params": {"backbones": {view: each[view]["params"] for view in names}},
             "batch_stats": {view: each[view]["batch_stats"] for view in names},
@@ -106,13 +114,14 @@ class Heads(nn.Module):
 class FrameStage:
     """Fine-tunes the backbones on a fold's labelled frames."""
 
-    name, stacked, unit = "frames", False, "frames"
+    name, unit = "frames", "frames"
     scalars: tuple[str, ...] = ("loss", "accuracy")
 
     def __init__(self, backbones: Backbones, frames: Store, data: Checked, targets: Mapping[Fold, Targets]) -> None:
         self.config, self.backbones, self.data, self.targets = backbones.config, backbones, data, targets
         self.stores, self.items, self.heads = {"frames": frames}, self.config.batch, Heads(self.config.dropout)
         self.optimisers = dict.fromkeys(("backbones", "heads"), self.config.optimiser)
+        self.stacked = on_cpu() and self.items * self.config.pixels * self.config.width <= SMALL_STEP
         self._recipe = digest(backbones.key, backbones.start, asdict(self.config) | {"weights": None})
         self._epoch = lru_cache(4)(self._shuffled)
 

@@ -24,6 +24,13 @@ def _each(function: Any, *batched: Any) -> Any:
     return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], batched)))
 
 
+def _relative(x: Array, valid: Array) -> Array:
+    """Standardised over the valid steps, with the tails drawn in: velocities are mostly small and sometimes large."""
+    centred = x - x.mean(0, keepdims=True, where=valid[:, None])
+    variance = jnp.square(centred).mean(0, keepdims=True, where=valid[:, None])
+    return jnp.arcsinh(2 * centred * jax.lax.rsqrt(variance + 1e-2)) / 1.2
+
+
 class Network:
     """A batch has "valid" and, for training, "labels" of (window, time), and either or both of INPUTS.
 
@@ -40,6 +47,8 @@ class Network:
             (window[name] - weights[name]["mean"][None]) * weights[name]["scale"][None] if name in window else None
             for name in INPUTS
         )
+        if kinematics is not None and self.config.relative_kinematics:
+            kinematics = jnp.concatenate([kinematics, _relative(kinematics, window["valid"])], 1)
         # Ready-made features may hold all three views where the config wants fewer.
         views = self.config.frames.views
         if features is not None and len(views) < features.shape[1] == len(VIEWS):
@@ -48,10 +57,10 @@ class Network:
 
     def init(self, constants: Mapping[str, Any], key: PRNGKeyArray) -> Weights:
         model_key, discriminator_key = jax.random.split(key)
-        inputs = self._inputs(
-            constants, {name: jnp.zeros((8, *constants[name]["mean"].shape)) for name in INPUTS if name in constants}
-        )
-        params = {"temporal": self.model.init(model_key, *inputs, jnp.ones(8, bool), constants["known"])}
+        window = {name: jnp.zeros((8, *constants[name]["mean"].shape)) for name in INPUTS if name in constants}
+        window["valid"] = jnp.ones(8, bool)
+        inputs = self._inputs(constants, window)
+        params = {"temporal": self.model.init(model_key, *inputs, window["valid"], constants["known"])}
         if self.config.loss.delta and all(name in constants for name in INPUTS):
             params["discriminator"] = self.discriminator.init(discriminator_key, jnp.zeros(self.config.model.width))
         return {"params": params, **constants}
