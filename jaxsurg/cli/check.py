@@ -42,6 +42,8 @@ def run(args: Namespace) -> int:
     seconds = {name: entry["seconds"] for name, entry in found["classes"].items()}
     total = sum(seconds.values()) or 1
     print_table(("class", "seconds", "%"), ((name, s, 100 * s / total) for name, s in seconds.items()))
+    if found["columns"]:
+        print(f"Kinematics columns: {', '.join(found['columns'])}")
     print(f"Folds ({found['protocol']}): {', '.join(found['folds'])}\nTimeline: {picture}")
     for note in found["notes"]:
         print(f"Note: {note}")

@@ -1,6 +1,5 @@
 """Everything that has to be right about a dataset before training, found in one pass."""
 
-import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from jaxsurg.data.frames import usable_cores
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import MAX_CLASSES, Dataset, Fold
 from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, select
+from jaxsurg.data.tables import spelling
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
 
@@ -41,6 +41,12 @@ class Checked:
 
     def classes(self, ids: Sequence[str]) -> list[str]:
         return sorted({str(label) for i in ids for label in self.recordings[i].labels.labels}, key=natural)
+
+    @property
+    def unlabelled(self) -> str | None:
+        """A note on recordings without any label, which an empty file from a failed export looks like."""
+        ids = [r.id for r in self.recordings.values() if not len(r.labels.labels) and not r.problems]
+        return f"These have no labels, so they are neither learnt from nor scored: {', '.join(ids)}." if ids else None
 
     def describe(self, fold: Fold) -> dict[str, Any]:
         """A fold as a run stores it, with hashes of its data and of the list of recordings that it was cut from."""
@@ -93,10 +99,10 @@ def _label_names(recordings: Sequence[Aligned]) -> Iterator[Problem]:
         return
     usual: dict[str, str] = {}
     for label in sorted(users, key=lambda label: -len(users[label])):
-        spelling = usual.setdefault(re.sub(r"[\s_]|(?<=[0-9])\.0$", "", label.casefold()), label)
-        for user in users[label] if spelling != label else ():
-            advice = f"Spell them alike, or pass --data.rename {shlex.join([label, spelling])}"
-            yield Problem(user, f"the label {label!r} differs from {spelling!r} only by case or spacing. {advice}")
+        twin = usual.setdefault(spelling(label), label)
+        for user in users[label] if twin != label else ():
+            advice = f"Spell them alike, or pass --data.rename {shlex.join([label, twin])}"
+            yield Problem(user, f"the label {label!r} differs from {twin!r} only by case or spacing. {advice}")
 
 
 def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator[Problem]:

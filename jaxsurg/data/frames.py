@@ -28,6 +28,7 @@ def usable_cores() -> int:
 def _content(path: Path, hz: float | None, cache: Cache) -> str:
     """A hash of a file. For a folder of frames, of its rate, its first frame, and each frame's name, size and date."""
     if not path.is_dir():
+        video.require_within_limits(path)
         return cache.content_key(path)
     files = list(images.numbered(path).values())
     stats = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]

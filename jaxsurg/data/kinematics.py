@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jaxsurg.data.labels import LABEL_NAMES, TIME_NAMES
 from jaxsurg.data.paths import parts_of
@@ -36,6 +37,14 @@ def _choose(path: Path, names: Sequence[str], patterns: Sequence[str] | None) ->
     return list(dict.fromkeys(chosen))
 
 
+def _is_remarks(cells: pd.Series) -> bool:
+    """Whether a column has words and not one digit."""
+    return (
+        not pd.api.types.is_numeric_dtype(cells)
+        and not cells.dropna().astype(str).str.contains("(?i)[0-9]|^nan$|^#").any()
+    )
+
+
 def _read_part(path: Path, source: Source, patterns: Sequence[str] | None) -> Kinematics:
     text = read_text(path)
     if BLANK.fullmatch(text):
@@ -51,7 +60,9 @@ def _read_part(path: Path, source: Source, patterns: Sequence[str] | None) -> Ki
     if source.columns and not has_header and len(source.columns) != width:
         raise InputError(f"{path} has {width} columns where this dataset has {len(source.columns)}.")
     names = list(table.header or source.columns or (f"column{i + 1}" for i in range(width)))
-    columns = _choose(path, names, patterns or source.default_columns)
+    columns = _choose(
+        path, [n for i, n in enumerate(names) if not _is_remarks(table.frame[i])], patterns or source.default_columns
+    )
     values = np.stack([table.numbers(names.index(name)) for name in columns], 1)
     if np.abs(values).max() > 1e18:
         raise table.fail(np.abs(values).max(1).argmax(), "a value is too large to be a measurement.")

@@ -95,7 +95,7 @@ def _table_columns(path: Path, layout: Layout) -> tuple[list[int], bool] | None:
         return (start + end if start and end else time) + label, True
     body = layout.rows[1:] or layout.rows
     if not all(len(row) > 1 and NUMBER.fullmatch(row[0]) for row in body):
-        if len(names) > 1 and layout.separator != SPACES and (label or start or time):
+        if "time_s" in names or (len(names) > 1 and layout.separator != SPACES and (label or start or time)):
             raise _unknown_header(path, layout)
         return None
     if layout.separator == SPACES and len({row[0] for row in body}) < len(body):

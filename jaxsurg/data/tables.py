@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ NUMBER = re.compile(r"[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|nan|in
 BLANK = re.compile(r'[\s,;|"]*')
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, normalise: bool = True) -> str:
+    """`normalise` gives each accented letter one encoding, which names of files must be spared."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -30,12 +32,18 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from error
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text (it holds zero bytes). Save it as CSV UTF-8.")
-    return text
+    return unicodedata.normalize("NFC", text) if normalise else text
 
 
 def column_name(cell: str) -> str:
     """A header cell without its case, spacing and unit brackets: "Time (s)" is time_s."""
     return re.sub(r"[\s()\[\]]+", "_", cell.casefold().lstrip("# ")).strip("_")
+
+
+def spelling(name: str) -> str:
+    """What is left of a label or group without case, spacing and a final dot. Two names alike in it are a slip."""
+    name = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"(?<![0-9])[\s_]+|[\s_]+(?![0-9])|\.0?$", "", name)
 
 
 def split_line(line: str, separator: str) -> list[str]:

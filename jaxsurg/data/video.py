@@ -35,13 +35,19 @@ def _declared_duration(container: Any, stream: Any) -> float:
     return (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0.0
 
 
-def frame_edges(path: Path) -> np.ndarray:
-    """When each frame appears, counted from the first, and then when the last one ends. Decodes nothing."""
+def require_within_limits(path: Path) -> None:
+    """From the header alone, so that nothing large is read first."""
     with _open(path) as (container, stream):
         if stream.width * stream.height > MAX_PIXELS:
             raise InputError(f"{path} has {stream.width}x{stream.height} frames, and the limit is 8K (8192x4320).")
         if (declared := _declared_duration(container, stream)) > MAX_DURATION_S:
             raise InputError(f"{path} lasts {declared / 3600:.1f} hours, and the limit is 24.")
+
+
+def frame_edges(path: Path) -> np.ndarray:
+    """When each frame appears, counted from the first, and then when the last one ends. Decodes nothing."""
+    with _open(path) as (container, stream):
+        declared = _declared_duration(container, stream)
         stamps, damaged = [], False
         for packet in container.demux(stream):
             if packet.size and not packet.is_discard:

@@ -29,6 +29,8 @@ def _notes(data: Checked, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
     gaps = {row["id"]: gap for row in rows if (gap := row["duration_s"] - row["labelled_s"]) > 0.5}
     if gaps:
         yield f"{len(gaps)} recordings have unlabelled time, {sum(gaps.values()):.0f} s in all. It is not scored."
+    if data.unlabelled:
+        yield data.unlabelled
     classes = data.classes(list(data.recordings))
     for fold in data.folds:
         for side, ids in (("training", fold.train), ("test", fold.test)):
@@ -76,6 +78,7 @@ def check(
     return {
         "recordings": rows,
         "classes": {name: {"seconds": seconds} for name, seconds in classes.items()},
+        "columns": next((list(r.columns) for r in data.recordings.values() if r.columns), []),
         "protocol": data.protocol,
         "folds": {fold.name: {"train": list(fold.train), "test": list(fold.test)} for fold in data.folds},
         "notes": list(_notes(data, rows)),

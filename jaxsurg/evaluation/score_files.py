@@ -13,6 +13,7 @@ from jaxsurg.data.labels import NoRateError, load_labels
 from jaxsurg.data.paths import natural
 from jaxsurg.data.readers import find_dataset, label_file
 from jaxsurg.data.recording import TOLERANCE_S, Segments, Source
+from jaxsurg.data.tables import spelling
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import fold_and_seed, read_run
 from jaxsurg.evaluation.scoring import TOLERANCES_S, Boundaries, Convention, Pair, classes_of, score_pairs
@@ -82,9 +83,9 @@ def _read_pair(truth: Source, item: Listed) -> tuple[Pair, bool]:
 def require_shared_labels(pairs: Sequence[Pair], predictions: Path) -> None:
     true = {name for pair in pairs for name in pair.truth.labels.tolist()}
     guessed = {name for pair in pairs for name in pair.predicted.labels.tolist()}
-    folded = {"".join(name.casefold().split()).removesuffix(".0"): name for name in true}
+    folded = {spelling(name): name for name in true}
     for name in sorted(guessed - true):
-        if twin := folded.get("".join(name.casefold().split()).removesuffix(".0")):
+        if twin := folded.get(spelling(name)):
             raise InputError(f"{predictions} has the label {name!r} where the truth has {twin!r}. Use --rename.")
     if true and not true & guessed:
         names = [", ".join(sorted(side, key=natural)[:5]) for side in (guessed, true)]

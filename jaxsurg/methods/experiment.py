@@ -61,6 +61,8 @@ def cross_validate(
         f"{len(checked.recordings)} {'SIMULATED ' * checked.dataset.simulated}recordings with "
         f"{' and '.join(checked.streams)}; {len(checked.folds)} folds, {checked.protocol}; {devices.describe()}."
     )
+    if checked.unlabelled:
+        log.say(checked.unlabelled)
     engine = Engine(out, store, log, stack, checkpoint_s, Board(out / "tensorboard") if tensorboard else None)
     pending = [member for member in members if not results.is_finished(out, member)]
     job = config.job(checked, pending, engine) if pending else None

@@ -43,7 +43,11 @@ class Model:
             raise InputError(
                 f"{self.folder} was trained on {' and '.join(trained)}, so it takes {wanted}, and no other."
             )
-        if set(offsets) - set(trained) or not np.isfinite([*offsets.values()]).all() or not 0 < (hz or 1) < np.inf:
+        if (
+            set(offsets) - set(trained)
+            or not np.isfinite([*offsets.values()]).all()
+            or not (hz is None or 0 < hz < np.inf)
+        ):
             raise InputError("An offset is a number of seconds for a stream that the run reads, and --hz is above 0.")
         several = len({fold_and_seed(member)[0] for member in self.members}) > 1
         sources = {}

@@ -1,4 +1,4 @@
-"""GRAD's temporal model (Bai et al. 2025): an encoder per stream, graph attention over them, and the decoder."""
+"""GRAD's temporal model: an encoder per stream, graph attention over them, and the decoder."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.pipeline import prefetched
+from jaxsurg.errors import InputError
 from jaxsurg.progress import Log
 from jaxsurg.storage import atomic
 from jaxsurg.training import devices
@@ -137,7 +138,10 @@ class Engine:
         who = ", ".join(m.name for m in members) if len(members) < 3 else f"{len(members)} members"
         if start:
             log.say(f"Resuming {stage.name} of {who} at step {start} of {steps}.")
-            carry = jax.device_put(layout.join([c.restore(start, stepper.blank) for c in saved.values()]), layout.state)
+            restored = layout.join([c.restore(start, stepper.blank) for c in saved.values()])
+            if [x.shape for x in jax.tree.leaves(restored)] != [x.shape for x in jax.tree.leaves(stepper.blank)]:
+                raise InputError(f"The checkpoint of {who} was made beside other folds. Resume with the same --folds.")
+            carry = jax.device_put(restored, layout.state)
         else:
             carry = stepper.init(members)
         watch, saved_at = LossWatch(start, len(members)), time.monotonic()

@@ -19,7 +19,7 @@ IN_FLIGHT = 3
 
 
 class Predictor:
-    """Compiles `function(weights, batch)` once, for any weights of one shape. It must treat rows independently."""
+    """Compiles `function(weights, batch)` once for each shape of weights. It must treat rows independently."""
 
     def __init__(self, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log) -> None:
         self.size, self._log = per_device * jax.device_count(), log
@@ -36,6 +36,7 @@ class Predictor:
         )
         self.lowered: Any = None
         self._compiled: Any = None
+        self._shapes: Any = None
 
     def batch(self, rows: Batch, number: int) -> Batch:
         """The batch `number` of all `rows`, on the devices. The last one is filled by repeating the last row."""
@@ -53,6 +54,9 @@ class Predictor:
     def __call__(self, weights: Weights, rows: Batch) -> Iterator[Any]:
         """The outputs for `rows` as host arrays, a batch at a time."""
         weights, count = jax.device_put(weights, self.layout.common), len(next(iter(rows.values())))
+        # Members that separate commands trained may have room for different numbers of classes.
+        if (shapes := jax.tree.map(np.shape, weights)) != self._shapes:
+            self._compiled, self._shapes = None, shapes
         numbers, running = -(-count // self.size), deque[tuple[int, Any]]()
         with prefetched(lambda number: self.batch(rows, number), 0, numbers) as batches:
             for number in range(numbers):

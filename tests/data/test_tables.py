@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from jaxsurg.data.kinematics import read_kinematics
 from jaxsurg.data.labels import read_labels, write_labels
 from jaxsurg.data.recording import Segments, Source
+from jaxsurg.data.tables import spelling
 from jaxsurg.errors import InputError
 
 KINEMATICS = "time_s,x,grip\n0.0,1.5,-2\n0.5,2.25,3e-1\n1.0,-0.5,4\n"
@@ -93,6 +94,7 @@ def test_rows_missing_from_samples_are_unlabelled(file):
         ("frame,label\n0,a\n1,a\n", "needs time_s,label or start_s,end_s,label"),
         ("a\n\nb\n" + "b\n" * 9, "line 2: a blank line could be"),
         ("a\nb\n", "has 2 labels"),
+        ("time_s\n0\n1\n", "needs time_s,label"),
         ("My trial\n" + "a\n" * 10, "If it is a title or header"),
         (SPANS.encode("utf-16"), "not UTF-8"),
     ],
@@ -119,8 +121,13 @@ def test_bad_kinematics_name_the_file_and_cause(file, text, cause):
         read_kinematics(Source(file(text)))
 
 
+def test_spellings_that_are_slips_and_those_that_are_not():
+    assert len(set(map(spelling, ["knot 2", "Knot_2", "KNOT2.", "\uff4bnot 2.0"]))) == 1
+    assert len(set(map(spelling, ["1_1", "11", "1.1", "10"]))) == 4
+
+
 def test_counters_and_labels_are_never_inputs(file):
-    assert read_kinematics(Source(file("Frame,x,label\n0,1,3\n1,2,3\n"), hz=5)).columns == ("x",)
+    assert read_kinematics(Source(file("Frame,x,label,remarks\n0,1,3,ok\n1,2,3,\n"), hz=5)).columns == ("x",)
     with pytest.raises(InputError, match="looks like a time or counter"):
         read_kinematics(Source(file("0.0,7\n0.2,3\n0.4,5\n"), hz=5))
 

@@ -103,8 +103,8 @@ def test_a_truncated_file_is_named(tmp_path, name, options):
         video.frame_edges(path)
 
 
-def test_limits(tmp_path):
+def test_limits(tmp_path, cache):
     with pytest.raises(InputError, match="limit is 24"):
-        video.frame_edges(film(tmp_path / "a.mkv", [0, 1, 25 * 3600]))
+        Video.open(Source(film(tmp_path / "a.mkv", [0, 1, 25 * 3600])), 5, cache)
     with pytest.raises(InputError, match="limit is 8K"):
-        video.frame_edges(film(tmp_path / "b.mkv", [0], "ffv1", size=(4400, 8200), pixels="gray"))
+        Video.open(Source(film(tmp_path / "b.mkv", [0], "ffv1", size=(4400, 8200), pixels="gray")), 5, cache)

@@ -9,7 +9,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Dataset, Fold, Recording, Source
 from jaxsurg.data.splits import fold_name
-from jaxsurg.data.tables import NUMBER, Table, parse, read_text, sniff
+from jaxsurg.data.tables import NUMBER, Table, parse, read_text, sniff, spelling
 from jaxsurg.errors import InputError
 
 LAYOUT = "a folder with a manifest.csv"
@@ -22,7 +22,7 @@ FILE_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}")
 
 
 def _table(path: Path) -> Table:
-    text = read_text(path)
+    text = read_text(path, normalise=False)
     layout = sniff(text, COLUMNS)
     if not layout.rows:
         raise InputError(f"{path} is empty.")
@@ -93,9 +93,7 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
             raise table.fail(i, str(error)) from error
         if recording.id.casefold() in ids:
             raise table.fail(i, f"the id {recording.id} is used twice.")
-        if (
-            known := groups.setdefault("".join(recording.group.casefold().split()), recording.group)
-        ) != recording.group:
+        if (known := groups.setdefault(spelling(recording.group), recording.group)) != recording.group:
             raise table.fail(i, f"the group {recording.group!r} differs from {known!r} only by case or spacing.")
         ids.add(recording.id.casefold())
         recordings.append(recording)

@@ -1,4 +1,4 @@
-"""GRAD (Bai et al. 2025): video and kinematics, fused by graph attention."""
+"""GRAD: video and kinematics, fused by graph attention."""
 
 from jaxsurg.data.config import DataConfig
 from jaxsurg.methods.grad.config import AugmentConfig, FramesConfig, JointConfig, LossConfig, TemporalConfig
