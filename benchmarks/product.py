@@ -10,6 +10,7 @@ import time
 from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -136,8 +137,9 @@ class Bench:
         weights = jax.device_get(jax.jit(lambda key: stage.backbones.init(None, key))(jax.random.key(0)))
         predictor = feature_predictor(stage.backbones, stage.stores["frames"], self.log)
         outputs = predictor(weights, {"frames": np.arange(10**7, dtype=np.int32) % stage.stores["frames"].shape[0]})
-        # The predictor runs a few batches ahead, and equally so at the start and end of a timing.
-        result = measure(lambda: next(outputs), int, predictor.size, self.seconds)
+        # The predictor runs a few batches ahead, so they arrive in bursts, and a step here is several.
+        next(outputs)
+        result = measure(lambda: list(islice(outputs, 8)), int, 8 * predictor.size, self.seconds)
         flops = _flops(predictor.lowered, predictor.layout.mesh.size)
         return (
             result | files | {"flops": flops and flops / predictor.size, "compile_s": self.log.seconds()["compiling"]}

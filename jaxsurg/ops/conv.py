@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 LAYOUT = ("NHWC", "HWIO", "NHWC")
+LARGE_MAP = 2**18
+"""Values in a batch of feature maps, above which it overflows a core's cache."""
 
 
 def kernel_shape(taps: int, channels: int, outputs: int) -> tuple[int, int, int, int]:
@@ -31,11 +33,34 @@ def conv1d(x: Float[Array, "t c"], kernel: Float[Array, "inner c outer o"], dila
     return sum(terms[1:], terms[0])
 
 
+def _plain_conv2d(stride: int, x: Array, kernel: Array) -> Array:
+    padding = [(len(kernel) // 2,) * 2] * 2
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=LAYOUT)
+
+
+def _conv2d_backward(stride: int, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+
+    def unfused(x: Array) -> Array:
+        # A CPU moves the batch axis last for this gradient. XLA would recompute the layers before `x` inside that
+        # transpose, ten times slower than reading `x`. It fuses across a barrier, but not across a branch.
+        branches = [lambda x: x.swapaxes(0, 3), lambda x: jnp.full_like(x.swapaxes(0, 3), jnp.nan)]
+        return jax.lax.switch(jnp.isnan(kernel[0, 0, 0, 0]).astype(int), branches, x).swapaxes(0, 3)
+
+    (of_x,) = jax.linear_transpose(lambda x: _plain_conv2d(stride, x, kernel), x)(gradient)
+    x = jax.lax.platform_dependent(x, cpu=unfused, default=lambda x: x) if x.size > LARGE_MAP else x
+    return of_x, jax.linear_transpose(partial(_plain_conv2d, stride, x), kernel)(gradient)[0]
+
+
+_conv2d = jax.custom_vjp(_plain_conv2d, nondiff_argnums=(0,))
+_conv2d.defvjp(lambda stride, x, kernel: (_plain_conv2d(stride, x, kernel), (x, kernel)), _conv2d_backward)
+
+
 def conv2d(x: Float[Array, "b h w c"], kernel: Float[Array, "k k c o"], stride: int = 1) -> Float[Array, "b y x o"]:
     """A convolution padded as in PyTorch, which differs from `SAME` at stride 2."""
     size, reach = len(kernel), len(kernel) // 2
     if min(x.shape[1:3]) >= size:
-        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, [(reach,) * 2] * 2, dimension_numbers=LAYOUT)
+        return _conv2d(stride, x, kernel)
     # On a CPU, XLA is 50 times slower on a map smaller than the kernel. So unfold the taps that meet any pixel.
     spans = [(side - 1) // stride * stride + 1 for side in x.shape[1:3]]
     rows, columns = (

@@ -54,6 +54,11 @@ def test_conv2d(size, stride, side):
     assert_same_function(partial(conv2d, stride=stride), partial(plain_conv2d, stride=stride), *arguments)
 
 
+def test_conv2d_on_a_large_map():
+    arguments = normal(5, 64, 64, 16), normal(3, 3, 16, 2)
+    assert_same_function(conv2d, partial(plain_conv2d, stride=1), *arguments)
+
+
 def test_stem():
     assert_same_function(blocked_stem, partial(plain_conv2d, stride=2), normal(2, 12, 16, 3), normal(7, 7, 3, 5))
 
