@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import shutil
+import tempfile
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from jaxsurg.storage import atomic, digest, write_text
 
+SCRATCH = "scratch-"
 REMEMBERED_BYTES = 2**20
 ABANDONED_AFTER_S = 24 * 3600
 
@@ -50,10 +53,17 @@ class Cache:
 
     def tidy(self) -> None:
         """Deletes the scratch files of runs that were killed."""
-        for path in self.folder.glob("*/.*.partial*"):
+        for path in (*self.folder.glob("*/.*.partial*"), *self.folder.glob(f"{SCRATCH}*")):
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > ABANDONED_AFTER_S:
-                    path.unlink()
+                    (shutil.rmtree if path.is_dir() else os.unlink)(path)
+
+    @contextmanager
+    def scratch(self) -> Iterator["Cache"]:
+        """An empty cache on the same disk, which is deleted afterwards."""
+        self.tidy()
+        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=self.folder) as folder:
+            yield Cache(folder)
 
 
 def write_rows(path: Path, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[np.ndarray]) -> None:

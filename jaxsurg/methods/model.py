@@ -1,6 +1,5 @@
 """A finished run, as a model to predict with."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -80,16 +79,16 @@ class Model:
         data = replace(self.config.data, columns=tuple(next(iter(self.members.values()))["columns"]))
         shared, folds = Cache(cache), list(dict.fromkeys(fold_and_seed(member)[0] for member in self.members))
         devices.configure(shared.folder / "compiled")
-        with tempfile.TemporaryDirectory(prefix="predict-", dir=shared.folder) as scratch:
-            recording = align(Recording("new", "new", sources), list(sources), data, folds, Cache(scratch))
+        with shared.scratch() as scratch:
+            recording = align(Recording("new", "new", sources), list(sources), data, folds, scratch)
             if recording.problems:
                 raise InputError("\n".join(recording.problems))
             known, classes = {name: member["classes"] for name, member in self.members.items()}, self.classes
-            total, attention = np.zeros((recording.steps, len(classes)), np.float32), np.float32(0)
-            for each in self.config.predict(self.folder, known, recording, Cache(scratch), Log(quiet)):
+            total, attention = np.zeros((recording.steps, len(classes)), np.float32), np.zeros(1, np.float32)
+            for each in self.config.predict(self.folder, known, recording, scratch, Log(quiet)):
                 total[:, [classes.index(name) for name in each.classes]] += each.probabilities
-                attention += each.attention  # type: ignore[assignment]
-        return Prediction(data.hz, classes, total / len(known), np.asarray(attention) / len(known))
+                attention = attention + each.attention
+        return Prediction(data.hz, classes, total / len(known), attention / len(known))
 
 
 def load(run: Path | str, fold: str | None = None, seed: int | None = None) -> Model:

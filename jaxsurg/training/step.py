@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxsurg.training.devices import on_cpu
 from jaxsurg.training.feed import Feed
 from jaxsurg.training.layout import Layout
 from jaxsurg.training.stage import Batch, Member, Stage, State
@@ -40,7 +41,7 @@ class Stepper:
         init = jax.jit(layout.lift(self._init_one), out_shardings=layout.state).trace(start, None, None)
         state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), init.out_info)
         # It runs once, so optimising it would take longer than it saves.
-        self._init = init.lower().compile({"xla_backend_optimization_level": 1})
+        self._init = init.lower().compile({"xla_backend_optimization_level": 1} if on_cpu() else None)
         self.blank = state
         """The shapes of what `init` gives."""
         self.traced = jax.jit(layout.lift(self._step_one), out_shardings=layout.state, donate_argnums=0).trace(

@@ -1,3 +1,4 @@
+import os
 from fractions import Fraction
 
 import av
@@ -108,3 +109,15 @@ def test_limits(tmp_path, cache):
         Video.open(Source(film(tmp_path / "a.mkv", [0, 1, 25 * 3600])), 5, cache)
     with pytest.raises(InputError, match="limit is 8K"):
         Video.open(Source(film(tmp_path / "b.mkv", [0], "ffv1", size=(4400, 8200), pixels="gray")), 5, cache)
+
+
+def test_what_a_killed_run_left_is_deleted_once_it_is_old(cache):
+    old, fresh = (cache.folder / "frames" / f".{name}.partial.npy" for name in "ab")
+    old.parent.mkdir()
+    old.touch()
+    fresh.touch()
+    (cache.folder / "scratch-1/frames").mkdir(parents=True)
+    for path in (old, cache.folder / "scratch-1"):
+        os.utime(path, (0, 0))
+    cache.tidy()
+    assert sorted(cache.folder.rglob("*")) == [fresh.parent, fresh]

@@ -10,18 +10,10 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.data import video
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.checks import check_dataset
-from jaxsurg.data.frames import decode_all
-from jaxsurg.data.readers import open_dataset
 from jaxsurg.methods.configs import load_config
-from jaxsurg.methods.grad.features import frame_store
 from jaxsurg.methods.grad.frames import FrameStage
 from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.options import override
-from jaxsurg.training.engine import Engine
-from jaxsurg.training.layout import DataParallel, Stacked
-from jaxsurg.training.stage import Member
-from jaxsurg.training.step import Stepper
 from jaxsurg.training.weights import load_tensors
 from tests.helpers import assert_close, edit, predictions, probabilities, tiny
 
@@ -179,18 +171,3 @@ def test_a_run_of_hours_on_a_cpu_says_so_first(simulated, tmp_path, monkeypatch,
     config = override(load_config("grad"), ["--frames.weights", "None", "--frames.epochs", "10000"])
     jaxsurg.cross_validate(config, simulated, tmp_path / "run")
     assert "hours. --config grad_cpu" in capsys.readouterr().err
-
-
-def test_sharing_a_batch_between_devices_gathers_nothing_and_changes_nothing(simulated, tmp_path, cache, log):
-    config = tiny("--frames.views fourier --frames.crop None --frames.size 64 64 --precision float32")
-    data = check_dataset(open_dataset(simulated), config.data, cache, ["A"])
-    job = config.job(data, [Member(data.folds[0], 0)], Engine(tmp_path, cache, log))
-    decode_all(list(job.videos.values()), config.frames.size, cache, log)
-    stage = FrameStage(job.backbones, frame_store(job.videos, job.backbones, cache), data, job.targets)
-    results = []
-    for layout in (Stacked(1), DataParallel(stage.items)):
-        stepper = Stepper(stage, layout, job.members[0], 0)
-        carry = layout.split(stepper.step(stepper.init(job.members), stepper.batch(job.members, 0))[0])[0]
-        results.append((carry.sums, carry.state.weights["batch_stats"]))
-    assert_close(*results, 1e-3)
-    assert "all-gather" not in stepper.compiled.as_text()

@@ -43,13 +43,9 @@ class Sequences:
             return
         weights = load_weights(folder / self._file)
         weights = weights | {"params": {"temporal": weights["params"]["temporal"]}, "batch_stats": {}}
-        if (
-            "features" in weights
-            and (shape := inputs.stores["features"].shape[1:]) != weights["features"]["mean"].shape
-        ):
-            raise InputError(
-                f"The features have rows of {shape}, not the {weights['features']['mean'].shape} of training."
-            )
+        for name, store in inputs.stores.items():
+            if store.shape[1:] != (trained := weights[name]["mean"].shape):
+                raise InputError(f"--{name} has rows of shape {store.shape[1:]}, and the run was trained on {trained}.")
         outputs = predict_recordings(self._predictor, weights, inputs, lengths, self._window)
         for name, (probabilities, attention) in zip(lengths, outputs):
             yield name, Prediction(self._hz, classes, probabilities[:, : len(classes)], attention)
