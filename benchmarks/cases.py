@@ -71,6 +71,9 @@ def _temporal_cases(scale: Scale) -> list[Case]:
                 peers["stacked, compiled"] = peers["stacked"] | {"compiled": True}
             if scale != "accelerator":
                 peers["float32"] = (together if members > 1 else peers["plain"]) | {"fused": True}
+                peers["float32, reformulated"] = peers["float32"] | {"reformulated": True}
+            if scale == "cpu":
+                peers["bfloat16, reformulated"] = peers["float32, reformulated"] | {"half": True}
             # The LSTM's sweeps take longer once it has learnt to remember. A CPU scans, whatever the weights.
             options = {"members": members, "window": window, "train_first": scale == "accelerator"}
             size, overrides = f"{members} x {window} steps", f"--temporal.window_s {window / 5}"

@@ -63,7 +63,9 @@ def cross_validate(
     )
     if checked.unlabelled:
         log.say(checked.unlabelled)
-    engine = Engine(out, store, log, stack, checkpoint_s, Board(out / "tensorboard") if tensorboard else None)
+    engine = Engine(
+        out, store, log, stack, checkpoint_s, Board(out / "tensorboard") if tensorboard else None, len(members)
+    )
     pending = [member for member in members if not results.is_finished(out, member)]
     job = config.job(checked, pending, engine) if pending else None
 

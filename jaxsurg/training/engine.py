@@ -101,6 +101,9 @@ class Engine:
     """The most members to train at once."""
     checkpoint_s: float = 120.0
     board: Board | None = None
+    planned: int | None = None
+    """How many members the command asks for. Stacks are sized by this and not by how many are left, so that a resumed
+    run uses the same program, with the same rounding."""
     diverged: dict[Member, str] = field(default_factory=dict)
     """Members whose loss turned non-finite, each with where it did."""
 
@@ -126,7 +129,7 @@ class Engine:
                     alike[saved[member].latest(), stage.steps(member)].append(member)
             if alike:
                 with self.log.timing("compiling"):
-                    stepper = make_stepper(stage, max(alike.values(), key=len), self.stack)
+                    stepper = make_stepper(stage, [members[0]] * (self.planned or len(members)), self.stack)
             for (start, _), group in alike.items():
                 for at in range(0, len(group), stepper.layout.members):
                     self._train(stepper, {m: saved[m] for m in group[at : at + stepper.layout.members]}, start)

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -80,4 +81,7 @@ def test_a_killed_run_resumes_to_the_same_predictions(simulated, tmp_path):
     for out in ("killed", "whole"):
         subprocess.run(command(out), cwd=tmp_path, check=True)
     assert "Resuming temporal" in (tmp_path / "killed/train.log").read_text()
+    assert predictions(tmp_path / "killed") == predictions(tmp_path / "whole")
+    shutil.rmtree(tmp_path / "killed/fold-B")  # As if it had been killed with one member finished.
+    subprocess.run(command("killed"), cwd=tmp_path, check=True)
     assert predictions(tmp_path / "killed") == predictions(tmp_path / "whole")

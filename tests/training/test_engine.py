@@ -90,7 +90,7 @@ def test_resuming_is_exact(fit, tmp_path, stacked):
         fit("resumed", Line(stacked, interrupt_at=7), checkpoint_s=0)
     assert (tmp_path / "resumed/fold-A/seed-0/line.checkpoints/7").is_dir()
     np.testing.assert_equal(
-        fit("resumed", Line(stacked, interrupt_at=3), MEMBERS[:1])["A"], fit("whole", Line(stacked))["A"]
+        fit("resumed", Line(stacked, interrupt_at=3), MEMBERS[:1], planned=3)["A"], fit("whole", Line(stacked))["A"]
     )
     np.testing.assert_equal(fit("resumed", Line(stacked)), fit("whole", Line(stacked)))
     assert not list(tmp_path.glob("resumed/*/*/*.checkpoints"))
