@@ -38,8 +38,9 @@ def _declared_duration(container: Any, stream: Any) -> float:
 def require_within_limits(path: Path) -> None:
     """From the header alone, so that nothing large is read first."""
     with _open(path) as (container, stream):
-        if stream.width * stream.height > MAX_PIXELS:
-            raise InputError(f"{path} has {stream.width}x{stream.height} frames, and the limit is 8K (8192x4320).")
+        width, height = stream.codec_context.width, stream.codec_context.height
+        if width * height > MAX_PIXELS:
+            raise InputError(f"{path} has {width}x{height} frames, and the limit is 8K (8192x4320).")
         if (declared := _declared_duration(container, stream)) > MAX_DURATION_S:
             raise InputError(f"{path} lasts {declared / 3600:.1f} hours, and the limit is 24.")
 
@@ -107,6 +108,6 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: int) -> None:
         stream = container.add_stream("libx264", fps, options={"preset": "veryfast", "crf": "20", "threads": "1"})
         for i, image in enumerate(frames):
             if i == 0:
-                stream.height, stream.width = image.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())

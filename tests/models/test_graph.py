@@ -6,7 +6,8 @@ import numpy as np
 from jaxsurg.models.graph import GraphAttention, complete_edges
 from tests.helpers import assert_close, assert_same_function, normal
 
-LAYER = GraphAttention(width=12, heads=3, dropout=0.5)
+# Four 8-bit draws fill one random word per edge, so both forms drop the same edges.
+LAYER = GraphAttention(width=12, heads=4, dropout=0.25)
 NODES = normal(5, 4, 7)
 
 
@@ -28,6 +29,6 @@ def test_any_graph_matches_jraphs_own_gat():
     def logits(sender, receiver, _):
         return jax.nn.leaky_relu((sender * p["attend"][:1] + receiver * p["attend"][1:]).sum(-1, keepdims=True), 0.2)
 
-    gat = jraph.GAT(lambda x: (x @ p["kernel"]).reshape(4, 3, 4), logits, lambda x: x.reshape(4, 12))
+    gat = jraph.GAT(lambda x: (x @ p["kernel"]).reshape(4, 4, 3), logits, lambda x: x.reshape(4, 12))
     expected = gat(jraph.GraphsTuple(nodes, None, receivers, senders, None, np.array([4]), np.array([7]))).nodes
     assert_close(LAYER.apply(variables, nodes, (senders, receivers))[0], expected)

@@ -89,7 +89,7 @@ def test_lstm(solver, forget_bias):
 
 
 def test_a_nan_in_the_sweep_spoils_only_what_follows_in_its_own_member():
-    gates, kernel = normal(2, 200, 4, 8), normal(4, 8, 8) / 3
+    gates, kernel = normal(2, 200, 4, 8), jnp.asarray(normal(4, 8, 8) / 3)
     gates[:, :, 1] += 5
     gates[0, 150] = np.nan
     swept = jax.jit(jax.vmap(partial(lstm, kernel=kernel, solver=recurrence.sweep)))(gates)
