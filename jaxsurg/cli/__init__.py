@@ -26,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return COMMANDS[args.command].run(args)
     except InputError as error:
         print(f"jaxsurg: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        return 141  # The reader, such as `head`, has seen enough.
     except OSError as error:
         print(f"jaxsurg: {error.filename or 'a file could not be written'}: {error.strerror or error}", file=sys.stderr)
     except KeyboardInterrupt:
