@@ -13,7 +13,7 @@ from jaxsurg.data.recording import MAX_CLASSES, Segments, step_count
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation import tolerance
 from jaxsurg.evaluation.metrics import Counts
-from jaxsurg.evaluation.summary import Scored, summarise
+from jaxsurg.evaluation.summary import Scored, spread, summarise
 
 HEADLINE = ("accuracy", "edit", "f1@10", "f1@25", "f1@50")
 Boundaries = Literal["strict", "misaw", "relaxed", "relaxed-legacy"]
@@ -97,9 +97,7 @@ def _legacy(summary: dict[str, Any], by_video: list[np.ndarray]) -> dict[str, An
         by_phase = [row[~np.isnan(row)] for row in np.nanmean(by_video, 0)]
     over = "phases, each averaged first over recordings"
     metrics = {name: summary["metrics"][name] for name in HEADLINE} | {
-        name: {"mean": x.mean(), "std": x.std(ddof=min(len(x) - 1, 1)), "n": len(x), "over": over}
-        for name, x in zip(LEGACY_SCORES, by_phase)
-        if len(x)
+        name: spread(x, over) for name, x in zip(LEGACY_SCORES, by_phase) if len(x)
     }
     recordings = {name: {key: scores[key] for key in HEADLINE} for name, scores in summary["recordings"].items()}
     return {"metrics": metrics, "pooled": {key: summary["pooled"][key] for key in HEADLINE}, "recordings": recordings}
@@ -112,8 +110,7 @@ def _by_component(pairs: Sequence[Pair], convention: Convention, classes: Sequen
         names = {name: name.split(JOIN)[part] for name in classes}
         parts = [p._replace(truth=p.truth.renamed(names), predicted=p.predicted.renamed(names)) for p in pairs]
         each.append([scores["balanced_accuracy"] for scores in score_pairs(parts, convention)["recordings"].values()])
-    x = np.mean(each, 0)
-    return {"mean": x.mean(), "std": x.std(ddof=min(len(x) - 1, 1)), "n": len(x), "over": "test recordings"}
+    return spread(np.mean(each, 0), "test recordings")
 
 
 def score_pairs(pairs: Iterable[Pair], convention: Convention) -> dict[str, Any]:

@@ -20,6 +20,11 @@ class Scored(NamedTuple):
     seed: int = 0
 
 
+def spread(values: np.ndarray, over: str) -> dict[str, Any]:
+    """An entry of "metrics". The deviation is the sample's, and 0 for one value."""
+    return {"mean": values.mean(), "std": values.std(ddof=min(len(values) - 1, 1)), "n": len(values), "over": over}
+
+
 def _mean(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
     rows = list(rows)
     return {name: sum(row[name] for row in rows) / len(rows) for name in rows[0]}
@@ -38,7 +43,7 @@ def _by_recording(results: Iterable[Scored]) -> dict[str, dict[str, float]]:
 
 
 def summarise(results: Sequence[Scored], classes: Sequence[str]) -> dict[str, Any]:
-    """Recordings with no labelled time are left out. The deviation is the sample's, and 0 for one recording."""
+    """Recordings with no labelled time are left out."""
     results = [r for r in results if r.counts.true.any()]
     if not results:
         return {"metrics": {}, "pooled": {}, "classes": {}, "recordings": {}, "folds": {}, "seeds": {}}
@@ -46,15 +51,11 @@ def summarise(results: Sequence[Scored], classes: Sequence[str]) -> dict[str, An
     pooled = sum((r.counts for r in results[1:]), results[0].counts)
     per_class = pooled.per_class()
 
-    def spread(name: str) -> dict[str, Any]:
-        values = np.array([scores[name] for scores in recordings.values()])
-        return {"mean": values.mean(), "std": values.std(ddof=min(len(values) - 1, 1)), "n": len(values), "over": OVER}
-
     def means(by: Callable[[Scored], str]) -> dict[str, dict[str, float]]:
         return {name: _mean(_by_recording(group).values()) for name, group in _grouped(results, by).items()}
 
     return {
-        "metrics": {name: spread(name) for name in pooled.scores()},
+        "metrics": {name: spread(np.array([r[name] for r in recordings.values()]), OVER) for name in pooled.scores()},
         "pooled": pooled.scores(),
         "classes": {
             name: {score: values[i] for score, values in per_class.items()} | {"frames": int(pooled.true[i])}
