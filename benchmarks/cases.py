@@ -48,6 +48,7 @@ def _frame_cases(scale: Scale) -> list[Case]:
     return [
         case("frames_b64", "frames", 64, training),
         case("frames_b256", "frames", 256, training),
+        case("scaling", "scaling", 64 if scale == "accelerator" else 16, {}),
         case("features", "features", 256, inference),
         case("pipeline", "pipeline", 256, {"plain": {"kind": "pipeline"}}),
         case("fed_device", "fed", batch, fed, resident=True),

@@ -15,6 +15,8 @@ def _cells(row: Row) -> list[str]:
     if "error" in row:
         return [row["case"], row["size"], f"failed: {row['error']}", *[""] * (len(HEADER) - 3)]
     rate = f"{1 / row['per_s']:.0f} s" if row["unit"] == "jobs" else f"{row['per_s']:,.0f} {row['unit']}/s"
+    if by_devices := row.get("by_devices"):
+        rate += " (" + ", ".join(f"{per_s / by_devices['1']:.2f}x on {n}" for n, per_s in by_devices.items()) + ")"
     failed = [name for name, peer in row["peers"].items() if "error" in peer]
     return [
         row["case"],

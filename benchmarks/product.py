@@ -35,9 +35,10 @@ from jaxsurg.options import override
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
 from jaxsurg.training import devices
-from jaxsurg.training.engine import Engine, make_stepper
+from jaxsurg.training.engine import Engine
 from jaxsurg.training.feed import Feed
 from jaxsurg.training.layout import DataParallel
+from jaxsurg.training.memory import make_stepper
 from jaxsurg.training.stage import Member, Stage
 from jaxsurg.training.step import Stepper
 
@@ -82,7 +83,7 @@ class Bench:
         return self.config.job(data, chosen, Engine(self.work / "run", self.cache, self.log))
 
     @cached_property
-    def _frames(self) -> tuple[FrameStage, Member, Result]:
+    def frame_stage(self) -> tuple[FrameStage, Member, Result]:
         job, size = self._job(fixtures.simulated(self.work, size=(256, 320), fps=5)), self.config.frames.size
         decode_all(list(job.videos.values()), size, self.cache, self.log)
         stage = FrameStage(job.backbones, frame_store(job.videos, job.backbones, self.cache), job.data, job.targets)
@@ -111,18 +112,18 @@ class Bench:
         return self._steps(stepper, members[: stepper.layout.members], first=first) | {"compile_s": compile_s}
 
     def frames(self) -> Result:
-        stage, member, files = self._frames
+        stage, member, files = self.frame_stage
         return self._train(stage, [member]) | files
 
     def fed(self) -> Result:
-        (stage, member, files), start = self._frames, time.perf_counter()
+        (stage, member, files), start = self.frame_stage, time.perf_counter()
         stepper = make_stepper(stage, [member], budget=2**62 if self.options["resident"] else 0)
         compile_s = time.perf_counter() - start
         bare, fed = (self._steps(stepper, [member], fed) for fed in (False, True))
         return fed | files | {"compile_s": compile_s, "of_bare_step": fed["per_s"] / bare["per_s"]}
 
     def pipeline(self) -> Result:
-        stage, member, files = self._frames
+        stage, member, files = self.frame_stage
         layout = DataParallel(stage.items)
         feed = Feed(stage.stores, layout, budget=0)
 
@@ -133,7 +134,7 @@ class Bench:
             return measure(lambda: jax.block_until_ready(next(batches)), int, stage.items, self.seconds) | files
 
     def features(self) -> Result:
-        stage, _, files = self._frames
+        stage, _, files = self.frame_stage
         weights = jax.device_get(jax.jit(lambda key: stage.backbones.init(None, key))(jax.random.key(0)))
         predictor = feature_predictor(stage.backbones, stage.stores["frames"], self.log)
         outputs = predictor(weights, {"frames": np.arange(10**7, dtype=np.int32) % stage.stores["frames"].shape[0]})
@@ -145,10 +146,22 @@ class Bench:
             result | files | {"flops": flops and flops / predictor.size, "compile_s": self.log.seconds()["compiling"]}
         )
 
+    def temporal_stage(self, window: int, members: int) -> tuple[TemporalStage, list[Member]]:
+        job = self._job(fixtures.with_features(self.work, window, self.cache), members)
+        return TemporalStage(self.config, member_inputs(job.data.recordings, job.features()), job.targets), job.members
+
     def temporal(self) -> Result:
-        job = self._job(fixtures.with_features(self.work, self.options["window"], self.cache), self.options["members"])
-        stage = TemporalStage(self.config, member_inputs(job.data.recordings, job.features()), job.targets)
-        return self._train(stage, job.members, stage.steps(job.members[0]) if self.options["train_first"] else 0)
+        stage, members = self.temporal_stage(self.options["window"], self.options["members"])
+        return self._train(stage, members, stage.steps(members[0]) if self.options["train_first"] else 0)
+
+    def scaling(self) -> Result:
+        """The frames stage on 1, 2, 4 and so on of this host's devices, with the config's batch on each."""
+        (stage, member, _), everything, rates = self.frame_stage, jax.local_devices(), {}
+        for count in sorted({*(2**n for n in range(len(everything).bit_length())), len(everything)}):
+            stage.items = count * self.config.frames.batch
+            result = self._steps(Stepper(stage, DataParallel(stage.items, everything[:count]), member, 0), [member])
+            rates[count] = result["per_s"]
+        return result | {"by_devices": rates}
 
     def decode(self) -> Result:
         seconds, videos = 5 if self.options["quick"] else 20, 2 * usable_cores()

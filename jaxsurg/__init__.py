@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from jaxsurg.methods.configs import load_config
     from jaxsurg.methods.experiment import cross_validate
     from jaxsurg.methods.model import load
+    from jaxsurg.methods.prepare import prepare
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "check", "cross_validate", "load", "load_config", "report", "score", "simulate"]
+__all__ = ["InputError", "check", "cross_validate", "load", "load_config", "prepare", "report", "score", "simulate"]
 
 # Imported on first use, so that what needs no JAX starts without it.
 _MODULES = {
@@ -25,6 +26,7 @@ _MODULES = {
     "score": "evaluation.score_files",
     "cross_validate": "methods.experiment",
     "load_config": "methods.configs",
+    "prepare": "methods.prepare",
     "simulate": "data.simulate",
 }
 

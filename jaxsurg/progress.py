@@ -2,37 +2,58 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from jaxsurg.errors import InputError
+from jaxsurg.storage import on_bucket, write_text
+
 ACTIVITIES = ("checking", "decoding", "compiling", "waiting for input", "computing", "other")
 LOG_EVERY_S = 30
 
 
 class Log:
-    """Writes to standard error and, once `keep_in` names one, to a file."""
+    """Writes to standard error and, once `kept_in` names one, to a file."""
 
-    def __init__(self, quiet: bool = False) -> None:
+    def __init__(self, quiet: bool = False, prefix: str = "") -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._prefix = prefix
         self._file: Path | None = None
         self._unwritten: list[str] = []
         self._seconds = dict.fromkeys(ACTIVITIES, 0.0)
         self._activity, self._since = "other", time.perf_counter()
+        self._written_at = -float("inf")
 
-    def keep_in(self, file: Path) -> None:
+    @contextmanager
+    def kept_in(self, file: Path) -> Iterator[None]:
         self._file = file
+        try:
+            yield
+        finally:
+            self._write()
+            self._file = None
+
+    def _write(self) -> None:
+        text, self._unwritten = "".join(self._unwritten), []
+        # The log is for reading along, so a full disk is left for the next result to report.
+        with suppress(OSError, InputError):
+            if self._file and text and on_bucket(self._file):
+                write_text(self._file, (self._file.read_text("utf-8") if self._file.exists() else "") + text)
+            elif self._file:
+                with self._file.open("a", encoding="utf-8") as file:
+                    file.write(text)
 
     def say(self, message: str) -> None:
-        self._console.print(message)
+        self._console.print(self._prefix + message)
         self._unwritten.append(f"{datetime.now():%Y-%m-%d %H:%M:%S} {message}\n")
-        if self._file:
-            with self._file.open("a", encoding="utf-8") as file:
-                file.writelines(self._unwritten)
-            self._unwritten.clear()
+        # A bucket cannot append, and limits how often an object is replaced.
+        if self._file and (not on_bucket(self._file) or time.perf_counter() - self._written_at > LOG_EVERY_S):
+            self._written_at = time.perf_counter()
+            self._write()
 
     def _switch(self, activity: str) -> str:
         previous, now = self._activity, time.perf_counter()

@@ -1,9 +1,12 @@
-"""Writing files whole or not at all, and naming things by their content."""
+"""Files on a disk or a bucket: writing them whole or not at all, and naming things by their content."""
 
+import errno
 import hashlib
+import io
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,27 +17,118 @@ import numpy as np
 
 from jaxsurg.errors import InputError
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+PARTIAL = ".*.partial*"
+"""The names of files that are still being written."""
+
+
+def on_bucket(path: Any) -> bool:
+    return hasattr(path, "fs") and not isinstance(path, Path)
+
+
+def as_path(where: Path | str) -> Path:
+    """A path on disk or, for a URL such as gs://bucket/run, a `UPath`, which has the same methods."""
+    if not isinstance(where, str) or "://" not in where:
+        return where if on_bucket(where) else Path(where)  # type: ignore[return-value]
+    if where.startswith("file://"):
+        return Path(where.removeprefix("file://"))
+    from upath import UPath
+
+    try:
+        # Other hosts write there too, so a remembered listing would be wrong.
+        path: Any = UPath(where, use_listings_cache=False)
+        path.exists()
+    except Exception as error:  # Each kind of bucket has errors of its own.
+        raise InputError(f"{where} cannot be reached: {error}") from error
+    return path
+
+
+def make_folder(path: Path) -> None:
+    """A bucket has no folders, and would take this as an order to create the bucket."""
+    if not on_bucket(path):
+        path.mkdir(parents=True, exist_ok=True)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """What a folder holds, if it exists, but for hidden files."""
+    return sorted(p for p in folder.iterdir() if not p.name.startswith(".")) if folder.is_dir() else []
+
+
+def fingerprint(path: Path) -> list[Any]:
+    """What changes whenever a file does."""
+    if on_bucket(path):
+        return [str(path), path.fs.ukey(path.path)]  # type: ignore[attr-defined]
+    stat = path.stat()
+    return [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a full disk into a message that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise InputError(
+            f"{path} could not be written: the disk is full ({os.strerror(error.errno)}). Finished work is kept, so "
+            "free some space and run the same command again."
+        ) from error
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Yields `folder` or, if that is on a bucket, one on disk whose files go there if the block succeeds."""
+    if not on_bucket(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as local:
+        yield Path(local)
+        for file in sorted(filter(Path.is_file, Path(local).rglob("*"))):
+            copy(file, folder / file.relative_to(local).as_posix())
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a scratch path beside `path`. The file or folder made there takes its place if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Yields a scratch path on disk. The file or folder made there takes the place of `path` if the block succeeds."""
+    if on_bucket(path):
+        with writing(path), staged(path.parent) as folder:
+            yield folder / path.name
+        return
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
-        yield scratch
-        if scratch.is_file():
-            with scratch.open("rb+") as file:
-                os.fsync(file.fileno())
-        scratch.replace(path)
+        with writing(path):
+            make_folder(path.parent)
+            yield scratch
+            if scratch.is_file():
+                with scratch.open("rb+") as file:
+                    os.fsync(file.fileno())
+            scratch.replace(path)
     finally:
         if scratch.is_dir():
             shutil.rmtree(scratch)
-        scratch.unlink(missing_ok=True)
+        elif scratch.exists():
+            scratch.unlink()
+
+
+def copy(source: Any, target: Any) -> None:
+    if on_bucket(target) and not on_bucket(source):
+        target.fs.put_file(str(source), target.path)  # An object appears whole or not at all.
+        return
+    with atomic(target) as scratch:
+        if on_bucket(source):
+            source.fs.get_file(source.path, str(scratch))
+        else:
+            shutil.copyfile(source, scratch)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -48,6 +142,18 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}") from error
 
 
+def write_array(path: Path, array: np.ndarray) -> None:
+    np.save(content := io.BytesIO(), array)
+    write_bytes(path, content.getvalue())
+
+
+def read_array(path: Path) -> np.ndarray:
+    """A .npy file, which is mapped into memory if it is on disk."""
+    if on_bucket(path):
+        return np.lib.format.read_array(io.BytesIO(path.read_bytes()))
+    return np.lib.format.open_memmap(path, "r")
+
+
 def digest(*parts: Any) -> str:
     """A key for any nesting of JSON values and arrays."""
 
@@ -59,6 +165,7 @@ def digest(*parts: Any) -> str:
 
 def require_space(needs: Mapping[Path, int]) -> None:
     """Raises unless each folder's disk has room for all the bytes that are to be written to it."""
+    needs = {folder: size for folder, size in needs.items() if not on_bucket(folder)}
     disks = {folder: next(p for p in (folder, *folder.absolute().parents) if p.exists()) for folder in needs}
     for folder, disk in disks.items():
         needed = sum(size for other, size in needs.items() if disks[other].stat().st_dev == disk.stat().st_dev)

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import jax
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import jaxsurg
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.simulate import simulate
 from jaxsurg.progress import Log
+from jaxsurg.training import lease
+from tests import bucket as standin
 from tests.helpers import HOSTILE, SHARED, edit, tiny
 
 jax.config.update("jax_num_cpu_devices", 2)
@@ -67,3 +70,31 @@ def trained(simulated, tmp_path_factory) -> tuple[Path, Path]:
             edit(path, lambda text: text.replace(name, hostile))  # noqa: B023
     jaxsurg.cross_validate(tiny(), data, folder / "run", folds=["A", "B"], quiet=True, tensorboard=True)
     return folder / "run", data
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """`once(name, fill)` gives a folder that `fill` has written, whichever worker got there first."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def once(name, fill):
+        with FileLock(base / f"{name}.lock"):
+            if not (base / name / "done").exists():
+                (base / name).mkdir()
+                fill(base / name)
+                (base / name / "done").touch()
+        return base / name
+
+    return once
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch) -> str:
+    """The URL of an empty stand-in for a bucket."""
+    standin.register()
+    (tmp_path / "objects").mkdir()
+    monkeypatch.setenv("STANDIN", str(tmp_path / "objects"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(lease, "LEASE_S", 4.0)
+    return "standin://lab"

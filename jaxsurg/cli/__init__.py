@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from jaxsurg import __version__
-from jaxsurg.cli import check, predict, report, score, train
-from jaxsurg.errors import InputError
+from jaxsurg.cli import check, predict, prepare, report, score, train
+from jaxsurg.errors import InputError, Terminated
 
-COMMANDS = {"train": train, "check": check, "predict": predict, "score": score, "report": report}
+COMMANDS = {"train": train, "check": check, "prepare": prepare, "predict": predict, "score": score, "report": report}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141  # The reader, such as `head`, has seen enough.
     except OSError as error:
         print(f"jaxsurg: {error.filename or 'a file could not be written'}: {error.strerror or error}", file=sys.stderr)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as error:
         print("jaxsurg: interrupted.", file=sys.stderr)
-        return 130
+        return 143 if isinstance(error, Terminated) else 130
     return 2

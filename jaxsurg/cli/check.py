@@ -12,11 +12,11 @@ TAKES_OVERRIDES = True
 def declare(parser: ArgumentParser) -> None:
     parser.epilog = "The --data.* options of train apply too, as in --data.streams video."
     add = parser.add_argument
-    add("folder", type=Path, metavar="DIR", help="a dataset as downloaded, or a manifest's folder")
+    add("folder", metavar="DIR", help="a dataset as downloaded, or a manifest's folder")
     add("--json", action="store_true")
     add("--exclude", nargs="+", action="extend", default=[], metavar="ID", help="recordings to leave out")
-    add("--picture", type=Path, metavar="FILE", help="for the timeline (default: runs/check-DIR.png; none with --json)")
-    add("--cache", type=Path, metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    add("--picture", metavar="FILE", help="for the timeline (default: runs/check-DIR.png; none with --json)")
+    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
 
 
 def run(args: Namespace) -> int:
@@ -28,7 +28,7 @@ def run(args: Namespace) -> int:
     class Options:
         data: DataConfig
 
-    picture = args.picture or (None if args.json else Path("runs", f"check-{args.folder.resolve().name}.png"))
+    picture = args.picture or (None if args.json else Path("runs", f"check-{Path(args.folder).resolve().name}.png"))
     config = override(Options(DataConfig()), args.overrides).data
     found = check(args.folder, config, exclude=args.exclude, picture=picture, cache=args.cache)
     if args.json:

@@ -1,7 +1,6 @@
 """Predict a new recording with a trained run."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from jaxsurg.errors import InputError
 
@@ -10,22 +9,25 @@ STREAMS = ("video", "kinematics", "features")
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN")
+    add("run", metavar="RUN")
     for stream in STREAMS:
-        add(f"--{stream}", type=Path, metavar="F", help="a file, or a quoted glob of its parts")
+        add(f"--{stream}", metavar="F", help="a file, or a quoted glob of its parts")
         add(f"--{stream}-offset-s", type=float, metavar="S", help="when it starts, on the recording's clock")
-    add("--out", type=Path, required=True, metavar="CSV")
+    add("--out", required=True, metavar="CSV")
     add("--fold", metavar="NAME", help="only this fold's model (default: the average of all)")
     add("--seed", type=int, metavar="N", help="only this seed's")
     add("--hz", type=float, metavar="N", help="the rate of files that carry no times (default: as in training)")
-    add("--cache", type=Path, metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
 
 
 def run(args: Namespace) -> int:
     from jaxsurg.methods.model import load
+    from jaxsurg.storage import as_path
 
     files = {stream: getattr(args, stream) for stream in STREAMS}
-    if args.out.is_dir() or args.out.resolve() in [path.resolve() for path in files.values() if path]:
+    if (out := as_path(args.out)).is_dir() or out.resolve() in [
+        as_path(path).resolve() for path in files.values() if path
+    ]:
         raise InputError(f"--out {args.out} is a folder or one of the inputs. Name a new CSV file.")
     offsets = {stream: s for stream in STREAMS if (s := getattr(args, f"{stream}_offset_s")) is not None}
     model = load(args.run, args.fold, args.seed)

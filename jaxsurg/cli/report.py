@@ -1,15 +1,14 @@
 """Write a run's report again, or compare runs and other tools' predictions by recording."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="+", type=Path, metavar="RUN", help="runs, or beside one, folders of predictions")
-    add("--out", type=Path, metavar="DIR", help="default: the run's own folder, or comparison/ for several")
+    add("paths", nargs="+", metavar="RUN", help="runs, or beside one, folders of predictions")
+    add("--out", metavar="DIR", help="default: the run's own folder, or comparison/ for several")
     add("--hz", type=float, metavar="N", help="the rate of predictions with one label per line")
-    add("--frames", type=Path, metavar="DIR", help="the dataset, to show a video frame of each class")
+    add("--frames", metavar="DIR", help="the dataset, to show a video frame of each class")
 
 
 def run(args: Namespace) -> int:

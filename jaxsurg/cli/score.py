@@ -1,15 +1,14 @@
 """Score any tool's predictions against the truth."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from jaxsurg.cli.output import print_json, print_table
 
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--truth", type=Path, required=True, metavar="PATH", help="a label file, a folder of them, or a dataset")
-    add("--predictions", type=Path, required=True, metavar="PATH", help="the same, or a run")
+    add("--truth", required=True, metavar="PATH", help="a label file, a folder of them, or a dataset")
+    add("--predictions", required=True, metavar="PATH", help="the same, or a run")
     add("--hz", type=float, metavar="N", help="the rate of scoring, and of files with one label per line")
     add("--predictions-hz", type=float, metavar="N", help="the rate of the predictions' lines, if it is another")
     add("--boundaries", default="strict", choices=("strict", "misaw", "relaxed", "relaxed-legacy"))

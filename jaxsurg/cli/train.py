@@ -10,12 +10,12 @@ def declare(parser: ArgumentParser) -> None:
     parser.epilog = "Any option of the config can be set too, as in --temporal.steps 500. --options lists them."
     add = parser.add_argument
     add("--config", required=True, metavar="FILE|NAME", help="a Python file, or a shipped config such as grad")
-    add("--data", type=Path, metavar="DIR", help="a dataset as downloaded, or a manifest's folder (default: a demo)")
-    add("--out", type=Path, metavar="RUN", help="the run's folder (default: runs/CONFIG-DATASET)")
+    add("--data", metavar="DIR", help="a dataset as downloaded, or a manifest's folder (default: a demo)")
+    add("--out", metavar="RUN", help="the run's folder (default: runs/CONFIG-DATASET)")
     add("--folds", nargs="+", metavar="NAME", help="only these folds")
     add("--seeds", nargs="+", type=int, default=[0], metavar="N", help="a model per fold for each (default: 0)")
     add("--exclude", nargs="+", action="extend", default=[], metavar="ID", help="recordings to leave out")
-    add("--cache", type=Path, metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
     add("--stack", type=int, metavar="N", help="the most models to train at once (default: as many as fit)")
     add("--checkpoint-s", type=float, default=120, metavar="S", help="seconds between checkpoints (default: 120)")
     add("--profile", action="store_true", help="write a trace to RUN/profile")
@@ -25,7 +25,6 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from jaxsurg.data.cache import Cache
-    from jaxsurg.data.simulate import demo_dataset
     from jaxsurg.methods.configs import load_config
     from jaxsurg.methods.experiment import cross_validate
     from jaxsurg.options import override
@@ -37,8 +36,8 @@ def run(args: Namespace) -> int:
     )
     results = cross_validate(
         config,
-        args.data or demo_dataset(Cache(args.cache)),
-        args.out or Path("runs", f"{Path(args.config).stem}-{args.data.resolve().name if args.data else 'demo'}"),
+        args.data or config.demo_data(Cache(args.cache)),
+        args.out or Path("runs", f"{Path(args.config).stem}-{Path(args.data).resolve().name if args.data else 'demo'}"),
         folds=args.folds,
         seeds=args.seeds,
         exclude=args.exclude,

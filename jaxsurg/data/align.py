@@ -1,10 +1,9 @@
 """Opening a recording's streams and putting them on one clock."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from jaxsurg.data.labels import load_labels
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
     TOLERANCE_S,
+    VIDEO_STREAMS,
     Recording,
     Segments,
     Source,
@@ -28,7 +28,8 @@ from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True)
+class Span:
     """The time that a stream covers."""
 
     path: Path
@@ -45,7 +46,8 @@ class Aligned:
     group: str
     hz: float
     spans: dict[str, Span] = field(default_factory=dict)
-    video: Video | None = None
+    videos: dict[str, Video] = field(default_factory=dict)
+    """By stream."""
     kinematics: np.ndarray | None = None
     columns: tuple[str, ...] = ()
     features: dict[str, Path] = field(default_factory=dict)
@@ -53,6 +55,10 @@ class Aligned:
     feature_shapes: set[tuple[int, int]] = field(default_factory=set)
     labels: Segments = field(default_factory=Segments.none)
     problems: list[str] = field(default_factory=list)
+
+    @property
+    def video(self) -> Video | None:
+        return self.videos.get("video")
 
     @property
     def duration_s(self) -> float:
@@ -87,10 +93,11 @@ def _span(name: str, path: Path, times: np.ndarray, end_s: float | None = None) 
     return Span(path, float(times[0]), float(times[-1] + usual if end_s is None else end_s), float(hz))
 
 
-def _add_video(into: Aligned, source: Source, cache: Cache) -> None:
-    into.video = Video.open(source, into.hz, cache)
-    edges = into.video.edges(cache)
-    into.spans["video"] = _span("video", source.path, edges[:-1], edges[-1])
+def _add_video(into: Aligned, source: Source, name: str, opened: Mapping[str, Video], cache: Cache) -> None:
+    video = into.videos[name] = (
+        replace(opened[name], source=source) if name in opened else Video.open(source, into.hz, cache)
+    )
+    into.spans[name] = _span(name, source.path, video.edges[:-1], video.edges[-1])
 
 
 def _add_features(into: Aligned, source: Source, folds: Sequence[str], cache: Cache) -> None:
@@ -122,12 +129,20 @@ def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None
 
 
 def align(
-    recording: Recording, streams: Sequence[str], config: DataConfig, folds: Sequence[str], cache: Cache
+    recording: Recording,
+    streams: Sequence[str],
+    config: DataConfig,
+    folds: Sequence[str],
+    cache: Cache,
+    opened: Mapping[str, Video] | None = None,
 ) -> Aligned:
-    """Opens the named streams and any labels. What is wrong with them is listed in `problems`, not raised."""
+    """Opens the named streams and any labels. What is wrong with them is listed in `problems`, not raised.
+
+    `opened` holds those of its videos that another host, or `prepare`, has looked at already.
+    """
     aligned = Aligned(recording.id, recording.group, config.hz)
     adders: dict[str, Callable[[Aligned, Source], None]] = {
-        "video": partial(_add_video, cache=cache),
+        **{name: partial(_add_video, name=name, opened=opened or {}, cache=cache) for name in VIDEO_STREAMS},
         "features": partial(_add_features, folds=folds, cache=cache),
         "kinematics": partial(_add_kinematics, columns=config.columns),
         "labels": partial(_add_labels, names=config.label_names),

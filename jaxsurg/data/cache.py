@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jaxsurg.storage import atomic, digest, write_text
+from jaxsurg.storage import PARTIAL, as_path, atomic, copy, digest, fingerprint, on_bucket, write_array, write_text
 
 SCRATCH = "scratch-"
 REMEMBERED_BYTES = 2**20
@@ -20,40 +20,62 @@ ABANDONED_AFTER_S = 24 * 3600
 
 
 class Cache:
-    """A folder: by default `$JAXSURG_CACHE`, or `jaxsurg` in the user's cache folder."""
+    """A folder: by default `$JAXSURG_CACHE`, or `jaxsurg` in the user's cache folder.
+
+    Entries are always used from disk. If the cache is on a bucket, the default folder holds this host's copies.
+    """
 
     def __init__(self, folder: Path | str | None = None) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-        self.folder = Path(folder or os.environ.get("JAXSURG_CACHE") or home / "jaxsurg").expanduser().absolute()
+        default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaxsurg")
+        given = as_path(folder or os.environ.get("JAXSURG_CACHE") or default)
+        self.bucket = given if on_bucket(given) else None
+        self.folder = (default if self.bucket else given).expanduser().absolute()
         # It holds frames of patients, so it starts private.
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def entry(self, kind: str, key: str, suffix: str = ".npy") -> Path:
         return self.folder / kind / f"{key}{suffix}"
 
+    def original(self, entry: Path) -> Path:
+        """Where an entry is kept for all hosts."""
+        return self.bucket / entry.relative_to(self.folder).as_posix() if self.bucket else entry
+
+    def has(self, entry: Path) -> bool:
+        return entry.exists() or self.original(entry).exists()
+
+    def fetch(self, entry: Path) -> bool:
+        """Brings an entry to this host, and returns whether the cache has it."""
+        if self.bucket and not entry.exists() and self.original(entry).exists():
+            copy(self.original(entry), entry)
+        return entry.exists()
+
+    def publish(self, entry: Path) -> None:
+        """Sends an entry that was written on this host to the bucket, if there is one."""
+        if not self.original(entry).exists():
+            copy(entry, self.original(entry))
+
     def content_key(self, path: Path) -> str:
         """A hash of the file's bytes. That of a large file is remembered until the file changes."""
-        stat = path.stat()
-        note = self.entry("hashes", digest(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), "")
-        if note.exists():
+        note = self.entry("hashes", digest(*fingerprint(path)), "")
+        if (large := path.stat().st_size > REMEMBERED_BYTES) and self.fetch(note):
             return note.read_text()
         with path.open("rb") as file:
             key = hashlib.file_digest(file, "sha256").hexdigest()
-        if stat.st_size > REMEMBERED_BYTES:
+        if large:
             write_text(note, key)
+            self.publish(note)
         return key
 
     def array(self, kind: str, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """A small array, computed the first time."""
-        path = self.entry(kind, key)
-        if not path.exists():
-            with atomic(path) as scratch:
-                np.save(scratch, compute())
+        if not self.fetch(path := self.entry(kind, key)):
+            write_array(path, compute())
+            self.publish(path)
         return np.load(path)
 
     def tidy(self) -> None:
         """Deletes the scratch files of runs that were killed."""
-        for path in (*self.folder.glob("*/.*.partial*"), *self.folder.glob(f"{SCRATCH}*")):
+        for path in (*self.folder.glob(f"*/{PARTIAL}"), *self.folder.glob(f"{SCRATCH}*")):
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > ABANDONED_AFTER_S:
                     (shutil.rmtree if path.is_dir() else os.unlink)(path)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import usable_cores
 from jaxsurg.data.paths import natural
-from jaxsurg.data.recording import MAX_CLASSES, Dataset, Fold
+from jaxsurg.data.recording import MAX_CLASSES, Dataset, Fold, Recording
 from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, select
 from jaxsurg.data.tables import spelling
 from jaxsurg.errors import InputError
@@ -124,16 +124,32 @@ def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator
                 yield Problem(i, f"it has the same data as {twin}, which is on the other side of the split.")
 
 
-def check_dataset(dataset: Dataset, config: DataConfig, cache: Cache, only: Sequence[str] | None = None) -> Checked:
-    """Opens the config's streams of every recording that the folds use: all folds, or `only` some."""
-    protocol = config.protocol or default_protocol(dataset)
-    folds = select(make_folds(dataset, protocol, config.k), only)
+def streams_of(dataset: Dataset, config: DataConfig) -> tuple[str, ...]:
     ready_made = all("features" in recording.streams for recording in dataset.recordings)
-    streams = tuple("features" if name == "video" and ready_made else name for name in config.streams)
-    used, names = {i for fold in folds for i in fold.train + fold.test}, [fold.name for fold in folds]
+    return tuple("features" if name == "video" and ready_made else name for name in config.streams)
+
+
+def folds_of(
+    dataset: Dataset, config: DataConfig, only: Sequence[str] | None
+) -> tuple[tuple[Fold, ...], list[Recording]]:
+    """All folds, or `only` some, and the recordings that they use."""
+    folds = select(make_folds(dataset, config.protocol or default_protocol(dataset), config.k), only)
+    used = {i for fold in folds for i in fold.train + fold.test}
+    return folds, [r for r in dataset.recordings if r.id in used]
+
+
+def check_dataset(
+    dataset: Dataset,
+    config: DataConfig,
+    cache: Cache,
+    only: Sequence[str] | None = None,
+    opener: Callable[..., Aligned] = align,
+) -> Checked:
+    """Opens the config's streams of every recording that the folds use, by a function such as `align`."""
+    protocol, streams = config.protocol or default_protocol(dataset), streams_of(dataset, config)
+    folds, wanted = folds_of(dataset, config, only)
     with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
-        wanted = [r for r in dataset.recordings if r.id in used]
-        aligned = list(pool.map(lambda r: align(r, streams, config, names, cache), wanted))
+        aligned = list(pool.map(lambda r: opener(r, streams, config, [fold.name for fold in folds], cache), wanted))
     recordings = {r.id: r for r in aligned}
     problems = [Problem(r.id, message) for r in aligned for message in r.problems]
     problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_label_names(aligned)]

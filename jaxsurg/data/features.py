@@ -10,7 +10,7 @@ from jaxsurg.data.cache import Cache, write_rows
 from jaxsurg.data.paths import parts_of
 from jaxsurg.data.recording import MAX_DURATION_S, Source, latest, step_count
 from jaxsurg.errors import InputError
-from jaxsurg.storage import digest, require_space
+from jaxsurg.storage import digest, read_array, require_space
 
 BLOCK_VALUES = 2**22
 
@@ -26,7 +26,7 @@ class Features(NamedTuple):
 
 def _open(path: Path, time_last: bool) -> np.ndarray:
     try:
-        array = np.lib.format.open_memmap(path, "r")
+        array = read_array(path)
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is not a whole .npy array of numbers ({error}).") from error
     if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "fiu":
@@ -62,7 +62,7 @@ def read_features(source: Source, fold: str, hz: float, cache: Cache) -> Feature
 
     contents = [cache.content_key(path) for path in paths]
     entry = cache.entry("features", digest(contents, source.hz, source.offset_s, source.time_last, hz))
-    if not entry.exists():
+    if not cache.fetch(entry):
         dtype = np.dtype(np.float16 if all(part.dtype == np.float16 for part in parts) else np.float32)
         require_space({cache.folder: len(wanted) * parts[0][0].size * dtype.itemsize})
         write_rows(entry, (len(wanted), *shape), dtype, blocks())

@@ -43,7 +43,7 @@ def decode(folder: Path, wanted: np.ndarray, size: Sequence[int]) -> Iterator[np
     files = list(numbered(folder).values())
     for number, repeats in zip(*np.unique(wanted, return_counts=True)):
         try:
-            with Image.open(files[number]) as image:
+            with files[number].open("rb") as file, Image.open(file) as image:
                 if image.width * image.height > MAX_PIXELS or image.mode.startswith(("I", "F")):
                     raise ValueError("frames are 8-bit and at most 8K")
                 small = ImageOps.exif_transpose(image).convert("RGB").resize((size[1], size[0]), Image.Resampling.BOX)

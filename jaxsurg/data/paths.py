@@ -5,6 +5,11 @@ import re
 from pathlib import Path
 
 from jaxsurg.errors import InputError
+from jaxsurg.storage import on_bucket
+
+
+class MissingError(InputError):
+    """Nothing has the name that a stream gives."""
 
 
 def natural(text: object) -> list[tuple[int, str]]:
@@ -15,12 +20,14 @@ def natural(text: object) -> list[tuple[int, str]]:
 
 def parts_of(path: Path, fold: str = "") -> list[Path]:
     """The file `path`, or else the files that match it as a glob, in natural order."""
-    path = Path(str(path).replace("{fold}", fold))
+    bucket = on_bucket(path)
+    path = getattr(path, "with_segments", Path)(str(path).replace("{fold}", fold))
     if path.exists():
         return [path]
     # Folders that exist are taken literally, so that brackets in their names are not a pattern.
     root = next(parent for parent in path.absolute().parents if parent.exists())
-    matches = glob.glob(str(path.absolute().relative_to(root)), root_dir=root)  # noqa: PTH207
-    if not matches:
-        raise InputError(f"{path}: no such file.")
-    return [root / match for match in sorted(matches, key=natural)]
+    pattern = path.absolute().relative_to(root).as_posix()
+    matches = root.glob(pattern) if bucket else (root / name for name in glob.glob(pattern, root_dir=root))  # noqa: PTH207
+    if not (parts := sorted(matches, key=natural)):
+        raise MissingError(f"{path}: no such file.")
+    return parts

@@ -15,6 +15,7 @@ TOLERANCE_S = 2.0
 """How far the streams of a recording may disagree about its start and end, and the longest hole in one."""
 MAX_DURATION_S = 24 * 3600
 MAX_CLASSES = 1000
+VIDEO_STREAMS = ("video",)
 
 
 def step_count(duration_s: float, hz: float) -> int:

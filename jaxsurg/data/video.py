@@ -1,7 +1,7 @@
 """Reading and writing video. The only module that imports PyAV, and it does so on first use."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxsurg.data.recording import MAX_DURATION_S, SLACK_S, TOLERANCE_S, period
 from jaxsurg.errors import InputError
+from jaxsurg.storage import on_bucket
 
 MAX_PIXELS = 8192 * 4320
 
@@ -18,8 +19,11 @@ def _open(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
     try:
-        # Playlists and the like could otherwise make FFmpeg open network addresses.
-        with av.open(f"file:{path.absolute()}", options={"protocol_whitelist": "file"}) as container:
+        with (
+            path.open("rb") if on_bucket(path) else nullcontext(f"file:{path.absolute()}") as file,
+            # Playlists and the like could otherwise make FFmpeg open network addresses.
+            av.open(file, "r", options={"protocol_whitelist": "file"}) as container,
+        ):
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InputError(f"{path} holds no video that can be decoded.")
             yield container, container.streams.video[0]

@@ -13,6 +13,7 @@ from jaxsurg.data.checks import Checked, check_dataset
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.errors import InputError
+from jaxsurg.storage import as_path
 
 
 def _label_seconds(recording: Aligned) -> Counter[str]:
@@ -68,13 +69,13 @@ def check(
     for r in data.recordings.values():
         seconds = _label_seconds(r)
         classes |= {name: classes[name] + amount for name, amount in seconds.items()}
-        streams = {name: span._asdict() | {"path": str(span.path)} for name, span in r.spans.items()}
+        streams = {name: vars(span) | {"path": str(span.path)} for name, span in r.spans.items()}
         row = {"duration_s": r.duration_s, "labelled_s": sum(seconds.values()), "streams": streams}
         rows.append({"id": r.id, "group": r.group, **row})
     if picture:
         from jaxsurg.evaluation import figures
 
-        figures.save(figures.dataset_timeline(list(data.recordings.values()), list(classes)), Path(picture))
+        figures.save(figures.dataset_timeline(list(data.recordings.values()), list(classes)), as_path(picture))
     return {
         "recordings": rows,
         "classes": {name: {"seconds": seconds} for name, seconds in classes.items()},

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxsurg.data.labels import as_text
-from jaxsurg.storage import atomic
+from jaxsurg.storage import as_path, atomic
 
 ROWS_AT_ONCE = 4096
 
@@ -48,7 +48,7 @@ class Prediction:
         header = ["time_s", "label", "confidence", *(_cell(f"p_{name}") for name in self.classes)]
         names, line = [_cell(as_text(name)) for name in self.classes], "%.4f,%s" + ",%.5f" * len(header[2:]) + "\n"
         times = self.times
-        with atomic(Path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        with atomic(as_path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             file.write(",".join(header) + "\n")
             for at in range(0, len(times), ROWS_AT_ONCE):
                 block = self.probabilities[at : at + ROWS_AT_ONCE]

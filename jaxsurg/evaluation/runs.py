@@ -9,7 +9,7 @@ from jaxsurg.data.labels import read_labels
 from jaxsurg.data.paths import natural
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.scoring import Pair
-from jaxsurg.storage import read_json
+from jaxsurg.storage import files_in, read_json
 
 FORMAT = 1
 
@@ -54,5 +54,6 @@ class Run:
 
 def read_run(folder: Path) -> Run:
     config, folds = read_versioned(folder / "config.json"), read_versioned(folder / "splits.json")["folds"]
-    finished = sorted(folder.glob("fold-*/seed-*/model.json"), key=natural)
-    return Run(folder, config, folds, {p.parent.relative_to(folder).as_posix(): read_versioned(p) for p in finished})
+    folders = sorted((seed for fold in folds for seed in files_in(folder / f"fold-{fold}")), key=natural)
+    members = {f"{p.parent.name}/{p.name}": p / "model.json" for p in folders if p.name.startswith("seed-")}
+    return Run(folder, config, folds, {name: read_versioned(p) for name, p in members.items() if p.exists()})

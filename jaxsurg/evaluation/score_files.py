@@ -17,6 +17,7 @@ from jaxsurg.data.tables import spelling
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import fold_and_seed, read_run
 from jaxsurg.evaluation.scoring import TOLERANCES_S, Boundaries, Convention, Pair, classes_of, score_pairs
+from jaxsurg.storage import as_path, files_in
 
 SUFFIXES = (".csv", ".tsv", ".txt", "")
 SPAN_HZ = 30.0
@@ -43,7 +44,7 @@ def list_labels(path: Path, config: DataConfig) -> list[Listed]:
         return [Listed(name, Source(file), *fold_and_seed(member)) for member, name, file in run.predictions()]
     if dataset := find_dataset(path, config):
         return [Listed(r.id, r.streams["labels"]) for r in dataset.recordings if "labels" in r.streams]
-    files = (p for p in sorted(path.glob("[!.]*"), key=natural) if p.is_file() and p.suffix.lower() in SUFFIXES)
+    files = (p for p in sorted(files_in(path), key=natural) if p.is_file() and p.suffix.lower() in SUFFIXES)
     listed: dict[str, Listed] = {}
     for name, source in (label_file(file, config) for file in files):
         if listed.setdefault(name, Listed(name, source)).source.path != source.path:
@@ -110,7 +111,7 @@ def score(
     Either path is a label file, a folder of them or a dataset, and `predictions` may be a run. `hz` is the rate of
     scoring and of files with a label per line. Without it, scoring is at the predictions' rate.
     """
-    truth, predictions = Path(truth), Path(predictions)
+    truth, predictions = as_path(truth), as_path(predictions)
     if not all(0 < rate <= 1000 for rate in (hz, predictions_hz) if rate is not None):
         raise InputError("--hz and --predictions-hz are above 0 and at most 1000.")
     if boundaries not in TOLERANCES_S or not 0 <= (tolerance_s or 0) < np.inf:

@@ -25,7 +25,7 @@ class Trained(NamedTuple):
 
 class Job(Protocol):
     def run(self) -> Iterator[Trained]:
-        """Trains, and gives each member that does not diverge."""
+        """Trains, and gives this host's share of the members that do not diverge."""
 
 
 @runtime_checkable
@@ -38,10 +38,17 @@ class Config(Protocol):
     @property
     def data(self) -> DataConfig: ...
 
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        """The height and width that videos are cached at."""
+
     def faults(self) -> Iterator[str]:
         """A sentence for each way in which the options do not go together."""
 
     def demo(self) -> Self: ...
+
+    def demo_data(self, cache: Cache) -> Path:
+        """The simulated dataset that the demo runs on."""
 
     def job(self, data: Checked, members: Sequence[Member], engine: Engine) -> Job: ...
 

@@ -18,6 +18,7 @@ from jaxsurg.evaluation.runs import fold_and_seed, read_run
 from jaxsurg.methods.grad import GradConfig
 from jaxsurg.methods.method import Config
 from jaxsurg.progress import Log
+from jaxsurg.storage import as_path
 from jaxsurg.training import devices
 
 METHODS: dict[str, type[Config]] = {GradConfig.method: GradConfig}
@@ -56,7 +57,7 @@ class Model:
                     f"Each fold of {self.folder} has its own {name}. Put {{fold}} in the path, or give --fold."
                 )
             header = form["header"] and tuple(form["header"])
-            source = Source(Path(files[name]), hz or form["hz"], offsets.get(name, 0.0), header)
+            source = Source(as_path(files[name]), hz or form["hz"], offsets.get(name, 0.0), header)
             sources[name] = replace(source, half=form["half"], time_last=form["time_last"])
         return sources
 
@@ -93,7 +94,7 @@ class Model:
 
 def load(run: Path | str, fold: str | None = None, seed: int | None = None) -> Model:
     """Opens a run, or only its members of one fold or seed. It runs no code from the folder."""
-    stored = read_run(Path(run))
+    stored = read_run(as_path(run))
     members = {
         name: member
         for name, member in stored.members.items()

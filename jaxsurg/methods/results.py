@@ -15,7 +15,7 @@ from jaxsurg.evaluation.report import report
 from jaxsurg.evaluation.runs import FORMAT, read_run, read_versioned
 from jaxsurg.evaluation.scoring import Convention, headline, score_pairs
 from jaxsurg.methods.method import Config, Trained
-from jaxsurg.storage import atomic, write_json
+from jaxsurg.storage import files_in, write_array, write_json
 from jaxsurg.training import devices
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
@@ -40,8 +40,7 @@ def save_member(run: Path, trained: Trained, data: Checked) -> None:
     folder = run / trained.member.name
     for name, prediction in trained.predictions:
         prediction.to_csv(folder / "predictions" / f"{name}.csv")
-        with atomic(folder / "attention" / f"{name}.npy") as scratch:
-            np.save(scratch, prediction.attention.astype(np.float16))
+        write_array(folder / "attention" / f"{name}.npy", prediction.attention.astype(np.float16))
     training = [r for r in data.dataset.recordings if r.id in set(trained.member.fold.train)]
     streams = {}
     for stream in data.streams:
@@ -59,7 +58,7 @@ def save_member(run: Path, trained: Trained, data: Checked) -> None:
         "streams": streams,
         "columns": data.recordings[training[0].id].columns,
         "nodes": trained.nodes,
-        "curves": {path.stem: load_curves(path) for path in sorted(folder.glob("[!.]*.safetensors"))},
+        "curves": {path.stem: load_curves(path) for path in files_in(folder) if path.suffix == ".safetensors"},
     }
     write_json(folder / "model.json", model)
 
@@ -77,7 +76,7 @@ def conclude(config: Config, data: Checked, members: Sequence[Member], engine: E
         "simulated": data.dataset.simulated,
         "online": config.online,
         "complete": all(is_finished(engine.folder, member) for member in members),
-        "diverged": {member.name: cause for member, cause in engine.diverged.items()},
+        "diverged": engine.diverged,
         "protocol": data.protocol,
         "members": list(run.members),
         **score_pairs(pairs, convention),
@@ -93,6 +92,6 @@ def conclude(config: Config, data: Checked, members: Sequence[Member], engine: E
     if convention.ignore:
         log.say(headline(results["with_unscored"]))
     if engine.diverged:
-        log.say(f"The run is INCOMPLETE: its scores leave out {', '.join(m.name for m in engine.diverged)}.")
+        log.say(f"The run is INCOMPLETE: its scores leave out {', '.join(engine.diverged)}.")
     log.say(f"The report is {page}.")
     return results

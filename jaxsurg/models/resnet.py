@@ -66,15 +66,18 @@ class ResNet18(nn.Module):
 
     width: int = 64
     dtype: DTypeLike = jnp.float32
+    remat: bool = False
+    """Whether blocks are computed again for the gradient, which keeps fewer activations."""
 
     @nn.compact
     def __call__(self, images: Float[Array, "b h w 3"], train: bool) -> Float[Array, "b features"]:
         # ReLU commutes with the pool, and after it touches a quarter of the values.
         x = nn.relu(max_pool(ConvNorm(self.width, 7, stem_conv, name="conv1")(images.astype(self.dtype), train)))
+        kind = nn.remat(BasicBlock, static_argnums=(2,)) if self.remat else BasicBlock
         for stage in range(4):
             for block in range(2):
                 stride = 2 if stage and not block else 1
-                x = BasicBlock(self.width << stage, stride, name=f"layer{stage + 1}.{block}")(x, train)
+                x = kind(self.width << stage, stride, name=f"layer{stage + 1}.{block}")(x, train)
         return x.mean((1, 2), dtype=jnp.float32)
 
 

@@ -61,7 +61,8 @@ def _by_example(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     mesh = jax.sharding.get_abstract_mesh()
     if not mesh.auto_axes:
         return function
-    return jax.shard_map(function, in_specs=jax.P(mesh.auto_axes), out_specs=jax.P(mesh.auto_axes))
+    mapped = jax.shard_map(function, in_specs=jax.P(mesh.auto_axes), out_specs=jax.P(mesh.auto_axes))
+    return lambda x: mapped(jnp.pad(x, [(0, -len(x) % mesh.size)] + [(0, 0)] * (x.ndim - 1)))[: len(x)]
 
 
 def fourier_view(images: Float[Array, "b h w c"], log: bool = True) -> Float[Array, "b h w c"]:

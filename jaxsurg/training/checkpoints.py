@@ -1,51 +1,87 @@
-"""Orbax checkpoints of a member in mid-training. They are deleted once its weights are written."""
+"""Orbax checkpoints of a member in mid-training. They are deleted once its weights are written.
+
+Each is one zip file, so that it reaches a disk or a bucket whole, and its checksums tell if it was damaged later.
+"""
 
 import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxsurg.errors import InputError
+from jaxsurg.progress import Log
+from jaxsurg.storage import atomic, files_in, on_bucket
+
+KEPT = 2
+
+
+@contextmanager
+def _orbax() -> Iterator[tuple[Any, Any]]:
+    """The library, which is slow to import, and a checkpointer that waits for no other host."""
+    import orbax.checkpoint as ocp
+
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+    with ocp.Checkpointer(
+        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+    ) as c:
+        yield ocp, c
+
 
 class Checkpoints:
-    """One member's checkpoints of one stage. Orbax is slow to import, and a short stage never needs it."""
+    """One member's checkpoints of one stage. They hold host arrays, so any number of devices can resume from them."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.absolute()
-        self._manager: Any = None
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        self.folder, self._scratch = folder, scratch
 
-    def _open(self) -> Any:
-        import orbax.checkpoint as ocp
+    def _files(self) -> list[Path]:
+        files = (file for file in files_in(self.folder) if file.suffix == ".zip" and file.stem.isdecimal())
+        return sorted(files, key=lambda file: -int(file.stem))
 
-        if self._manager is None:
-            options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
-            self._manager = ocp.CheckpointManager(self._folder, options=options)
-        return ocp
+    @contextmanager
+    def _unpacked(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self._scratch) as folder:
+            yield Path(folder, "checkpoint")
 
-    def latest(self) -> int:
-        """The number of steps saved."""
-        if not self._folder.exists():
-            return 0
-        self._open()
-        return self._manager.latest_step() or 0
+    def save(self, step: int, leaves: Sequence[np.ndarray]) -> None:
+        with atomic(self.folder / f"{step}.zip") as file, self._unpacked() as unpacked, _orbax() as (_, checkpointer):
+            try:
+                checkpointer.save(unpacked, [np.asarray(x) for x in leaves])
+            except ValueError as error:  # As which TensorStore reports a full disk.
+                raise InputError(
+                    f"{self._scratch}: a checkpoint could not be written ({str(error)[:200]}). If the disk is full, "
+                    "free some space and run the same command again. Finished work is kept."
+                ) from error
+            with zipfile.ZipFile(file, "w") as archive:
+                for path in unpacked.rglob("*"):
+                    archive.write(path, path.relative_to(unpacked))
+        # Any later one is damaged, or training would have resumed from it.
+        for old in {*self._files()} - {*[file for file in self._files() if int(file.stem) <= step][:KEPT]}:
+            old.unlink()
 
-    def save(self, step: int, tree: Any) -> None:
-        """Returns at once, and writes in the background."""
-        ocp = self._open()
-        self._manager.save(step, args=ocp.args.PyTreeSave(jax.tree.leaves(jax.tree.map(np.asarray, tree))))
-
-    def restore(self, step: int, like: Any) -> Any:
-        ocp = self._open()
-        as_numpy = [ocp.RestoreArgs(restore_type=np.ndarray) for _ in jax.tree.leaves(like)]
-        leaves = self._manager.restore(step, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
-        return jax.tree.unflatten(jax.tree.structure(like), leaves)
-
-    def close(self) -> None:
-        if self._manager is not None:
-            self._manager.close()
-            self._manager = None
+    def newest(self, log: Log) -> tuple[int, list[np.ndarray]]:
+        """The last step that was saved and is whole, with its arrays. Without one, 0."""
+        for file in self._files():
+            with self._unpacked() as unpacked:
+                try:
+                    with file.open("rb") as opened, zipfile.ZipFile(opened) as archive:
+                        archive.extractall(unpacked)
+                except (zipfile.BadZipFile, EOFError, ValueError, NotImplementedError) as error:
+                    log.say(f"{file} is damaged ({error}), so it is passed over.")
+                    continue
+                with _orbax() as (_, checkpointer):
+                    return int(file.stem), checkpointer.restore(unpacked)
+        return 0, []
 
     def delete(self) -> None:
-        self.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        if on_bucket(self.folder):
+            for file in self._files():
+                file.unlink()
+        else:
+            shutil.rmtree(self.folder, ignore_errors=True)

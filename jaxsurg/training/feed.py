@@ -6,7 +6,6 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import NamedSharding
 
 from jaxsurg.data.pipeline import Store
 from jaxsurg.training.layout import Layout
@@ -20,13 +19,13 @@ def _insert(array: jax.Array, block: jax.Array, at: jax.Array) -> jax.Array:
     return jax.lax.dynamic_update_slice_in_dim(array, block, at, 0)
 
 
-def _upload(store: Store, sharding: NamedSharding) -> jax.Array:
+def _upload(store: Store, layout: Layout) -> jax.Array:
     """Copies a store in blocks of one shape, so that the host never holds it whole."""
-    array, count = jnp.zeros(store.shape, store.dtype, device=sharding), store.shape[0]
+    array, count = jax.jit(partial(jnp.zeros, store.shape, store.dtype), out_shardings=layout.common)(), store.shape[0]
     size = min(max(UPLOAD_BYTES * count // store.nbytes, 1), count)
     for start in range(0, count, size):
         at = min(start, count - size)
-        block = jax.device_put((store.take(np.arange(at, at + size)), np.int32(at)), sharding)
+        block = layout.put((store.take(np.arange(at, at + size)), np.int32(at)), layout.common)
         array = _insert(array.block_until_ready(), *block)
     return array
 
@@ -39,7 +38,7 @@ class Feed:
         self._streamed: dict[str, Store] = {}
         for name, store in sorted(stores.items(), key=lambda item: item[1].nbytes):
             if store.nbytes <= budget:
-                self.resident[name], budget = _upload(store, layout.common), budget - store.nbytes
+                self.resident[name], budget = _upload(store, layout), budget - store.nbytes
             else:
                 self._streamed[name] = store
 

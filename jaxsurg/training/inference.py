@@ -1,4 +1,4 @@
-"""Running a trained function over many batches, shared among the devices."""
+"""Running a trained function over many batches, shared among this host's devices."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxsurg.data.pipeline import Store, prefetched
 from jaxsurg.progress import Log
-from jaxsurg.training.engine import resident_budget
 from jaxsurg.training.feed import Feed
 from jaxsurg.training.layout import AXIS, DataParallel
+from jaxsurg.training.memory import resident_budget
 from jaxsurg.training.stage import Batch, Weights
 
 IN_FLIGHT = 3
@@ -22,10 +22,10 @@ class Predictor:
     """Compiles `function(weights, batch)` once for each shape of weights. It must treat rows independently."""
 
     def __init__(self, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log) -> None:
-        self.size, self._log = per_device * jax.device_count(), log
+        self.size, self._log = per_device * jax.local_device_count(), log
         self.layout = layout = DataParallel(self.size)
         self._feed = Feed(stores, layout, resident_budget())
-        self._jitted = jax.jit(
+        self.jitted = jax.jit(
             jax.shard_map(
                 lambda weights, batch, resident: function(weights, Feed.on_device(batch, resident)),
                 mesh=layout.mesh,
@@ -47,7 +47,7 @@ class Predictor:
     def apply(self, weights: Weights, batch: Batch) -> Any:
         if self._compiled is None:
             with self._log.timing("compiling"):
-                self.lowered = self._jitted.lower(weights, batch, self._feed.resident)
+                self.lowered = self.jitted.lower(weights, batch, self._feed.resident)
                 self._compiled = self.lowered.compile()
         return self._compiled(weights, batch, self._feed.resident)
 

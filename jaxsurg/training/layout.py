@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 AXIS = "devices"
+Devices = Sequence[Any]
 
 
 class Layout:
@@ -17,18 +18,29 @@ class Layout:
     members: int
     state: NamedSharding
 
-    def __init__(self, devices: int) -> None:
-        self.mesh = Mesh(np.array(jax.devices()[:devices]), (AXIS,))
+    def __init__(self, devices: Devices) -> None:
+        # Each host's devices are consecutive, so that its share of a batch is too.
+        self.mesh = Mesh(np.array(sorted(devices, key=lambda device: device.process_index)), (AXIS,))
         self.common = NamedSharding(self.mesh, PartitionSpec())
         self.batch = NamedSharding(self.mesh, PartitionSpec(AXIS))
 
+    def put(self, tree: Any, sharding: NamedSharding) -> Any:
+        """This host's part of some arrays, on the devices."""
+        if sharding.is_fully_addressable:
+            return jax.device_put(tree, sharding)
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)
+
     def lift(self, function: Callable) -> Callable:
-        """`function(state, batch, common)` of one member, as a function of what `join` gives."""
+        """`function(state, batch, common)` of one member, as a function of what `join` and `shard` give."""
         raise NotImplementedError
 
     def join(self, trees: Sequence[Any]) -> Any:
         """One tree of host arrays from those of up to `members` members."""
         raise NotImplementedError
+
+    def shard(self, batches: Sequence[Any]) -> Any:
+        """This host's part of the members' batches."""
+        return self.join(batches)
 
     def split(self, tree: Any) -> list[Any]:
         """Host arrays for each place, spare ones included."""
@@ -36,32 +48,46 @@ class Layout:
 
 
 class DataParallel(Layout):
-    """One member, with its batch shared among as many devices as divide it. Batch statistics are global."""
+    """One member, with its batch shared among the devices, by default this host's. Batch statistics are global.
 
-    def __init__(self, batch_size: int) -> None:
-        super().__init__(max(n for n in range(1, jax.device_count() + 1) if batch_size % n == 0))
-        self.members, self.state = 1, self.common
+    A batch that the devices do not divide is padded on its way to them and cut again in the step, where XLA then masks
+    the spare places.
+    """
+
+    def __init__(self, batch_size: int, devices: Devices | None = None) -> None:
+        devices = devices or jax.local_devices()
+        per_device = -(-batch_size // len(devices))
+        alone = len({device.process_index for device in devices}) == 1
+        super().__init__(devices[: -(-batch_size // per_device)] if alone else devices)
+        self.members, self.state, self._size = 1, self.common, batch_size
+        places = np.minimum(np.arange(self.mesh.size * per_device), batch_size - 1).reshape(-1, per_device)
+        self._mine = places[[device in self.mesh.local_devices for device in self.mesh.devices]].ravel()
 
     def lift(self, function: Callable) -> Callable:
-        def lifted(*arguments: Any) -> Any:
+        def lifted(state: Any, batch: Any, common: Any) -> Any:
             with jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh):
-                return function(*arguments)
+                batch = jax.tree.map(lambda x: jax.lax.with_sharding_constraint(x[: self._size], self.batch), batch)
+                return function(state, batch, common)
 
         return lifted
 
     def join(self, trees: Sequence[Any]) -> Any:
         return trees[0]
 
+    def shard(self, batches: Sequence[Any]) -> Any:
+        return jax.tree.map(itemgetter(self._mine), batches[0])
+
     def split(self, tree: Any) -> list[Any]:
         return [jax.device_get(tree)]
 
 
 class Stacked(Layout):
-    """Members side by side, which never communicate. Spare places repeat the last member."""
+    """Members side by side on one host's devices, which never communicate. Spare places repeat the last member."""
 
-    def __init__(self, members: int) -> None:
-        self.per_device = -(-members // jax.device_count())
-        super().__init__(-(-members // self.per_device))
+    def __init__(self, members: int, devices: Devices | None = None) -> None:
+        devices = devices or jax.local_devices()
+        self.per_device = -(-members // len(devices))
+        super().__init__(devices[: -(-members // self.per_device)])
         self.members, self.state = self.per_device * self.mesh.size, self.batch
 
     def lift(self, function: Callable) -> Callable:

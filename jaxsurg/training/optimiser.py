@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
-from jaxsurg.options import NonNegative, Positive, Rate
+from jaxsurg.options import NonNegative, Positive, Rate, Size
 from jaxsurg.training.stage import State, Weights
 
 
@@ -24,13 +24,16 @@ class Optimiser:
     """The share of training over which the learning rate rises."""
     clip: Positive | None = None
     """The largest global norm of a gradient."""
+    accumulate: Size = 1
+    """How many batches' gradients are averaged for an update. Batch norm still sees one batch at a time."""
 
     def at(self, progress: Array | float) -> optax.GradientTransformation:
         rate = self.learning_rate * (jnp.minimum(progress / self.warmup, 1) if self.warmup else 1)
         if self.schedule == "cosine":
             rate *= (1 + jnp.cos(jnp.pi * jnp.maximum(progress - self.warmup, 0) / (1 - self.warmup))) / 2
         clip = [optax.clip_by_global_norm(self.clip)] if self.clip else []
-        return optax.chain(*clip, optax.adamw(rate, weight_decay=self.weight_decay))
+        chain = optax.chain(*clip, optax.adamw(rate, weight_decay=self.weight_decay))
+        return optax.MultiSteps(chain, self.accumulate).gradient_transformation() if self.accumulate > 1 else chain
 
 
 def start(optimisers: Mapping[str, Optimiser], params: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import FORMAT, read_versioned
-from jaxsurg.storage import write_json
+from jaxsurg.progress import Log
+from jaxsurg.storage import PARTIAL, on_bucket, write_json
+from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.lease import exclusive
+
+OWN_FOLDERS = ("", "truth/", "figures/", "tables/", "fold-*/**/")
+"""Where a killed process may have left half a file."""
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
@@ -41,16 +45,18 @@ def _admit(folder: Path, config: Mapping[str, Any], folds: Mapping[str, Any]) ->
 
 
 @contextmanager
-def claim(folder: Path, config: Mapping[str, Any], folds: Mapping[str, Any]) -> Iterator[None]:
-    """Starts or resumes a run, for this process alone."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise InputError(f"{folder} is in use by another process.") from error
-    with lock:
-        config = json.loads(json.dumps({"format": FORMAT, **config}))  # Tuples become lists, as in the stored one.
-        everything = _admit(folder, config, folds)
-        write_json(folder / "config.json", config)
-        write_json(folder / "splits.json", {"format": FORMAT, "folds": everything})
+def claim(folder: Path, config: Mapping[str, Any], folds: Mapping[str, Any], hosts: Hosts, log: Log) -> Iterator[None]:
+    """Starts or resumes a run, for these hosts alone."""
+    with exclusive(folder, log) if hosts.leads else nullcontext():
+        if hosts.leads:
+            config = json.loads(json.dumps({"format": FORMAT, **config}))  # Tuples become lists, as in the stored one.
+            everything = _admit(folder, config, folds)
+            for pattern in () if on_bucket(folder) else OWN_FOLDERS:
+                for left in folder.glob(pattern + PARTIAL):
+                    left.unlink()
+            write_json(folder / "config.json", config)
+            write_json(folder / "splits.json", {"format": FORMAT, "folds": everything})
+        hosts.wait()
+        if hosts.count > 1 and not all(hosts.gather((folder / "splits.json").exists())):
+            raise InputError(f"Not every host sees {folder}. Put --out on a bucket or a shared file system.")
         yield

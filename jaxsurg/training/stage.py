@@ -50,6 +50,8 @@ class Stage(Protocol):
     """How many of those a batch holds."""
     scalars: tuple[str, ...]
     """What `update` reports, "loss" among them."""
+    lighter: str
+    """What to change if it runs out of memory."""
 
     @property
     def stores(self) -> Mapping[str, Store]: ...

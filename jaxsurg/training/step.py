@@ -1,6 +1,7 @@
 """A stage's compiled programs: initialising straight into shards, and one donated step."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -40,19 +41,27 @@ class Stepper:
         start, batch = self._start([example]), self.batch([example], 0)
         init = jax.jit(layout.lift(self._init_one), out_shardings=layout.state).trace(start, None, None)
         state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), init.out_info)
-        # It runs once, so optimising it would take longer than it saves.
-        self._init = init.lower().compile({"xla_backend_optimization_level": 1} if on_cpu() else None)
+        self._traced_init = init
         self.blank = state
         """The shapes of what `init` gives."""
         self.traced = jax.jit(layout.lift(self._step_one), out_shardings=layout.state, donate_argnums=0).trace(
             state, batch, self.feed.resident
         )
-        self.compiled = self.traced.lower().compile()
+
+    @cached_property
+    def _init(self) -> Any:
+        # It runs once, so optimising it would take longer than it saves.
+        return self._traced_init.lower().compile({"xla_backend_optimization_level": 1} if on_cpu() else None)
+
+    @cached_property
+    def compiled(self) -> Any:
+        _ = self._init  # All compiling happens at once, where it is timed.
+        return self.traced.lower().compile()
 
     def _start(self, members: Sequence[Member]) -> Any:
         seeds = (member.rng(self.stage.name).integers(2**32, size=(2, 2), dtype=np.uint32) for member in members)
         starts = [(self.stage.given(m), np.int32(self.stage.steps(m)), seed) for m, seed in zip(members, seeds)]
-        return jax.device_put(self.layout.join(starts), self.layout.state)
+        return self.layout.put(self.layout.join(starts), self.layout.state)
 
     def _init_one(self, start: tuple[Any, Array, Array], *_: None) -> Carry:
         given, steps, seeds = start
@@ -70,9 +79,16 @@ class Stepper:
     def init(self, members: Sequence[Member]) -> Carry:
         return self._init(self._start(members), None, None)
 
+    def restore(self, leaves: Sequence[list[np.ndarray]]) -> Carry:
+        """From the arrays of each member's carry. Raises ValueError if they have other shapes than this program's."""
+        (blank, structure), joined = jax.tree.flatten(self.blank), self.layout.join(leaves)
+        if [x.shape for x in joined] != [x.shape for x in blank]:
+            raise ValueError("the shapes differ")
+        return self.layout.put(jax.tree.unflatten(structure, joined), self.layout.state)
+
     def batch(self, members: Sequence[Member], step: int) -> Batch:
-        rows = self.layout.join([self.stage.batch(member, step) for member in members])
-        return jax.device_put(self.feed.on_host(rows), self.layout.batch)
+        rows = self.layout.shard([self.stage.batch(member, step) for member in members])
+        return self.layout.put(self.feed.on_host(rows), self.layout.batch)
 
     def step(self, carry: Carry, batch: Batch) -> tuple[Carry, Array]:
         """Gives up `carry` for the next one. Also returns the sum of all losses so far, which remembers any NaN."""

@@ -7,24 +7,23 @@ from typing import Any
 
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save_file
+from safetensors import SafetensorError
+from safetensors.numpy import load, load_file, save
 
 from jaxsurg.errors import InputError
-from jaxsurg.storage import atomic
+from jaxsurg.storage import as_path, on_bucket, write_bytes
 from jaxsurg.training.stage import Weights
 
 
 def save_weights(path: Path, weights: Weights, curves: Mapping[str, Any] | None = None) -> None:
     tensors = {name: np.asarray(x, order="C") for name, x in flatten_dict(weights, sep="/").items()}
-    with atomic(path) as scratch:
-        save_file(tensors, scratch, {"curves": json.dumps(curves or {})})
+    write_bytes(path, save(tensors, {"curves": json.dumps(curves or {})}))
 
 
 def load_tensors(path: Path) -> dict[str, np.ndarray]:
     try:
-        return load_file(path)
-    except (SafetensorError, OSError, TypeError) as error:
+        return load(path.read_bytes()) if on_bucket(path) else load_file(path)
+    except (SafetensorError, OSError, TypeError, KeyError) as error:
         raise InputError(f"{path} is not a readable safetensors file ({error}).") from error
 
 
@@ -34,13 +33,14 @@ def load_weights(path: Path) -> Weights:
 
 def load_curves(path: Path) -> dict[str, list[float]]:
     """The mean of each scalar over stretches of training, which end at the steps under "step"."""
-    with safe_open(path, "numpy") as file:
-        return json.loads(file.metadata()["curves"])
+    with path.open("rb") as file:  # Only the header is fetched.
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+    return json.loads(header["__metadata__"]["curves"])
 
 
 def pretrained_file(name: str) -> Path:
     """A local .safetensors file, or that of a model on the Hugging Face hub."""
-    if (path := Path(name).expanduser()).is_file():
+    if (path := as_path(name).expanduser()).is_file():
         return path
     if path.suffix in (".safetensors", ".pt", ".pth", ".bin") or name.count("/") != 1 or name[0] in "./~":
         raise InputError(f"{name}: no such file of weights.")

@@ -68,3 +68,10 @@ def test_the_best_peer_counts_and_a_failed_one_shows(tmp_path, monkeypatch):
 def test_a_peer_of_another_size_is_refused(tmp_path, monkeypatch):
     with pytest.raises(AssertionError, match="another architecture"):
         fake_row(tmp_path, monkeypatch, lambda _: {"per_s": 1, "parameters": 6})
+
+
+def test_the_self_test_passes_here(tmp_path):
+    command = [sys.executable, "-m", "benchmarks.selftest", "--out", tmp_path, "--quick"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    rows = json.loads((tmp_path / "selftest.json").read_text())["rows"]
+    assert [row["passed"] for row in rows] == [True] * 4

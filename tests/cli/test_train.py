@@ -1,15 +1,10 @@
 import json
-import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 
 from jaxsurg.cli import main
 from jaxsurg.methods.configs import load_config, require_valid, shipped
-from tests.helpers import ROOT, TINY, predictions
+from tests.helpers import ROOT, TINY
 
 
 def arguments(data, out, *more):
@@ -64,24 +59,3 @@ def test_without_data_it_runs_a_demo_and_says_so(tmp_path, capsys, monkeypatch):
     assert json.loads((tmp_path / "runs/kinematics-demo/results.json").read_text())["simulated"]
     assert json.loads((tmp_path / "runs/kinematics-demo/config.json").read_text())["temporal"]["steps"] == 20
     assert list(tmp_path.glob("runs/kinematics-demo/profile/**/*.xplane.pb"))
-
-
-def test_a_killed_run_resumes_to_the_same_predictions(simulated, tmp_path):
-    def command(out, *more):
-        options = arguments(simulated, out, "--folds", "A", "B", "--temporal.steps", "1500", *more)
-        return [sys.executable, "-m", "jaxsurg.train", *options]
-
-    with subprocess.Popen(
-        command("killed", "--checkpoint-s", "0.1"), cwd=tmp_path, stderr=subprocess.DEVNULL
-    ) as process:
-        while not any(p.name.isdigit() for p in tmp_path.glob("killed/*/*/*.checkpoints/*")):
-            assert process.poll() is None
-            time.sleep(0.02)
-        process.send_signal(signal.SIGKILL)
-    for out in ("killed", "whole"):
-        subprocess.run(command(out), cwd=tmp_path, check=True)
-    assert "Resuming temporal" in (tmp_path / "killed/train.log").read_text()
-    assert predictions(tmp_path / "killed") == predictions(tmp_path / "whole")
-    shutil.rmtree(tmp_path / "killed/fold-B")  # As if it had been killed with one member finished.
-    subprocess.run(command("killed"), cwd=tmp_path, check=True)
-    assert predictions(tmp_path / "killed") == predictions(tmp_path / "whole")

@@ -72,7 +72,7 @@ def test_misaw_levels(misaw, cache, level, last):
 
 def test_either_stereo_half(misaw, cache):
     videos = [checked(misaw, cache, camera=camera).recordings["2_1"].video for camera in ("left", "right")]
-    assert [next(video.frames((8, 8), cache)).mean() for video in videos] == pytest.approx([0, 180], abs=4)
+    assert [next(video.frames((8, 8))).mean() for video in videos] == pytest.approx([0, 180], abs=4)
     assert videos[0].key != videos[1].key
 
 
@@ -107,7 +107,7 @@ def test_cholec80_videos_and_frame_folders(tmp_path, cache):
     data = checked(tmp_path, cache, streams=("video",), hz=1.0)
     assert (data.folds[0].train, data.folds[0].test) == (("video01",), ("video41",))
     assert labels(data.recordings["video41"]) == [(0, "Preparation"), (2, "ClippingCutting")]
-    assert [frame.mean() for frame in data.recordings["video41"].video.frames((4, 4), cache)] == [10, 20, 20, 40, 50]
+    assert [frame.mean() for frame in data.recordings["video41"].video.frames((4, 4))] == [10, 20, 20, 40, 50]
 
 
 def test_ms_tcn_folders(tmp_path, cache):

@@ -54,3 +54,15 @@ def test_both_stages_run_in_bfloat16_from_resident_data_and_lower_for_accelerato
         for platform in ("cuda", "tpu"):
             # The shapes of the blocked stem's kernel, and of the LSTM's chunks.
             assert form in stepper.traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+def test_computing_blocks_again_changes_nothing(job):
+    results, sizes = [], []
+    for remat in (False, True):
+        each = job(f"--frames.crop None --frames.size 96 96 --frames.remat {remat}")
+        stepper = Stepper(frame_stage(each), DataParallel(16), each.members[0], 0)
+        carry = stepper.step(stepper.init(each.members), stepper.batch(each.members, 0))[0]
+        results.append((carry.sums, carry.state.optimisers))
+        sizes.append(stepper.traced.lower().as_text().count("stablehlo.convolution"))
+    assert_close(*results, 1e-3)
+    assert sizes[1] > sizes[0]

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks.formulations import plain_batch_norm, plain_conv1d, plain_conv2d, plain_lstm, plain_max_pool
 from jaxsurg.ops import recurrence
 from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape
 from jaxsurg.ops.dropout import dropout_scale
@@ -17,32 +17,14 @@ from jaxsurg.ops.pool import max_pool
 from tests.helpers import assert_close, assert_same_function, normal
 
 
-def plain_conv2d(x, kernel, stride):
-    padding = [(len(kernel) // 2,) * 2] * 2
-    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
-
-
-def plain_lstm(gates, kernel):
-    def step(state, gate):
-        i, f, g, o = gate + jnp.einsum("k,gkh->gh", state[1], kernel)
-        cell = nn.sigmoid(f) * state[0] + nn.sigmoid(i) * jnp.tanh(g)
-        hidden = nn.sigmoid(o) * jnp.tanh(cell)
-        return (cell, hidden), hidden
-
-    return jax.lax.scan(step, (jnp.zeros(kernel.shape[1]),) * 2, gates)[1]
-
-
 @pytest.mark.parametrize(
     ("taps", "dilation", "outputs"), [(1, 1, 6), (3, 1, 6), (3, 64, 6), (20, 1, 6), (51, 1, 6), (51, 1, 2), (9, 2, 6)]
 )
 def test_conv1d(taps, dilation, outputs):
-    def plain(x, kernel):
-        kernel = kernel.transpose(2, 0, 1, 3).reshape(taps, 5, outputs)
-        padding = [(taps // 2 * dilation, (taps - 1) // 2 * dilation)]
-        return jax.lax.conv_general_dilated(x[None], kernel, (1,), padding, None, (dilation,), ("NWC", "WIO", "NWC"))[0]
-
     kernel = normal(*kernel_shape(taps, 5, outputs))
-    assert_same_function(partial(conv1d, dilation=dilation), plain, normal(40, 5), kernel)
+    assert_same_function(
+        partial(conv1d, dilation=dilation), partial(plain_conv1d, dilation=dilation), normal(40, 5), kernel
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,16 +46,12 @@ def test_stem():
 
 
 def test_max_pool():
-    assert_same_function(max_pool, lambda x: nn.max_pool(x, (3, 3), (2, 2), [(1, 1)] * 2), normal(2, 8, 12, 3))
+    assert_same_function(max_pool, plain_max_pool, normal(2, 8, 12, 3))
 
 
 def test_batch_norm():
-    def plain(x, scale, bias):
-        variables = {"params": {"scale": scale, "bias": bias}, "batch_stats": {"mean": 0 * bias, "var": 0 * bias}}
-        return nn.BatchNorm(False).apply(variables, x, mutable=True)[0]
-
     x = 2 * normal(3, 4, 5, 6) + 1
-    assert_same_function(lambda *a: batch_norm(*a, 1e-5)[0], plain, x, normal(6), normal(6, seed=1))
+    assert_same_function(lambda *a: batch_norm(*a, 1e-5)[0], plain_batch_norm, x, normal(6), normal(6, seed=1))
     assert_close(
         jax.jit(batch_norm, static_argnums=3)(x, normal(6), normal(6), 1e-5)[1:], (x.mean((0, 1, 2)), x.var((0, 1, 2)))
     )

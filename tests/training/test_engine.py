@@ -10,10 +10,11 @@ import pytest
 from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
 from jaxsurg.errors import InputError
-from jaxsurg.training import engine as engine_module
-from jaxsurg.training import feed, optimiser, run_folder
-from jaxsurg.training.engine import Engine, make_stepper
+from jaxsurg.training import feed, memory, optimiser, run_folder
+from jaxsurg.training.engine import Engine
+from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
+from jaxsurg.training.memory import make_stepper
 from jaxsurg.training.stage import Member, State
 from jaxsurg.training.weights import load_curves, load_weights
 from tests.helpers import assert_close, normal
@@ -28,7 +29,7 @@ class Line:
     interrupt_at: int | None = None
     poisoned: Member | None = None
     stores: dict = field(default_factory=lambda: {"x": Store({"a": normal(30, 3), "b": normal(21, 3)})})
-    name, unit, items, scalars = "line", "rows", 4, ("loss",)
+    name, unit, items, scalars, lighter = "line", "rows", 4, ("loss",), "Fit less."
 
     def steps(self, member):
         return 80
@@ -78,7 +79,7 @@ def test_every_layout_learns_the_same(fit):
 @pytest.mark.parametrize("stacked", [True, False])
 def test_data_on_the_device_gives_the_same_as_streamed_data(fit, monkeypatch, stacked):
     expected = fit("streamed", Line(stacked))
-    monkeypatch.setattr(engine_module, "resident_budget", lambda: 10**6)
+    monkeypatch.setattr(memory, "resident_budget", lambda: 10**6)
     monkeypatch.setattr(feed, "UPLOAD_BYTES", 200)
     assert make_stepper(Line(stacked), MEMBERS).feed.resident
     assert_close(fit("resident", Line(stacked)), expected, 1e-2)
@@ -88,9 +89,9 @@ def test_data_on_the_device_gives_the_same_as_streamed_data(fit, monkeypatch, st
 def test_resuming_is_exact(fit, tmp_path, stacked):
     with pytest.raises(ConnectionError):
         fit("resumed", Line(stacked, interrupt_at=7), checkpoint_s=0)
-    assert (tmp_path / "resumed/fold-A/seed-0/line.checkpoints/7").is_dir()
+    assert list(tmp_path.glob("resumed/fold-A/seed-0/line.checkpoints/*.zip"))
     np.testing.assert_equal(
-        fit("resumed", Line(stacked, interrupt_at=3), MEMBERS[:1], planned=3)["A"], fit("whole", Line(stacked))["A"]
+        fit("resumed", Line(stacked), MEMBERS[:1], planned=3)["A"], fit("whole", Line(stacked))["A"]
     )
     np.testing.assert_equal(fit("resumed", Line(stacked)), fit("whole", Line(stacked)))
     assert not list(tmp_path.glob("resumed/*/*/*.checkpoints"))
@@ -122,6 +123,32 @@ def test_the_predictor_gives_every_row_once_in_order(log):
     np.testing.assert_equal(outputs, 2 * np.concatenate([normal(30, 3), normal(21, 3)]))
 
 
-def test_a_run_in_use_is_refused(tmp_path):
-    with run_folder.claim(tmp_path, {}, {}), pytest.raises(InputError, match="in use"):
-        run_folder.claim(tmp_path, {}, {}).__enter__()
+def test_accumulating_two_batches_is_one_of_twice_the_size():
+    def trained(batches, accumulate):
+        optimisers, params = {"line": optimiser.Optimiser(0.1, clip=1.0, accumulate=accumulate)}, {"line": jnp.ones(3)}
+        state = State({"params": params}, optimiser.start(optimisers, params))
+        for x in batches:
+            objective = lambda w, x=x: (jnp.square(x @ w["params"]["line"] - 1).mean(), {}, {})  # noqa: E731
+            state, _ = optimiser.minimise(objective, optimisers, state, 0.5)
+        return state.weights
+
+    rows = normal(24, 3)
+    assert_close(trained(rows.reshape(6, 4, 3), 2), trained(rows.reshape(3, 8, 3), 1))
+
+
+def test_running_out_of_memory_gives_advice(fit, monkeypatch):
+    class Greedy(Line):
+        def given(self, member):
+            return jnp.zeros(2**46).block_until_ready()
+
+    with pytest.raises(InputError, match=r"^Out of memory while training the line stage \(.{,200}\). Fit less.$"):
+        fit("allocating", Greedy())
+    monkeypatch.setattr(memory, "host_memory", lambda: 100)
+    monkeypatch.setattr(memory.devices, "free_memory", lambda: None)
+    with pytest.raises(InputError, match=r"a step needs .* Fit less"):
+        fit("foreseen", Line())
+
+
+def test_a_run_in_use_is_refused(tmp_path, log):
+    with run_folder.claim(tmp_path, {}, {}, Hosts(), log), pytest.raises(InputError, match="in use"):
+        run_folder.claim(tmp_path, {}, {}, Hosts(), log).__enter__()

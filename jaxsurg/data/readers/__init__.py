@@ -11,6 +11,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.readers import cholec80, jigsaws, manifest, misaw, ms_tcn, petraw, sar_rarp50
 from jaxsurg.data.recording import Dataset, Source
 from jaxsurg.errors import InputError
+from jaxsurg.storage import as_path
 
 READERS = (manifest, jigsaws, cholec80, ms_tcn, sar_rarp50, misaw, petraw)
 
@@ -30,7 +31,7 @@ def find_dataset(folder: Path, config: DataConfig) -> Dataset | None:
 
 
 def open_dataset(folder: Path | str, config: DataConfig | None = None) -> Dataset:
-    folder = Path(folder)
+    folder = as_path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder.")
     if dataset := find_dataset(folder, config or DataConfig()):

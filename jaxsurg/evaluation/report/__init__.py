@@ -7,6 +7,7 @@ from jaxsurg.errors import InputError
 from jaxsurg.evaluation.report import sections
 from jaxsurg.evaluation.report.entries import Entry, load_entries
 from jaxsurg.evaluation.report.page import write_page
+from jaxsurg.storage import as_path
 
 
 def _warnings(entries: Sequence[Entry], left_out: int) -> Iterator[str]:
@@ -30,10 +31,10 @@ def report(
     """
     if not paths or (hz is not None and not 0 < hz <= 1000):
         raise InputError("A report needs a run, and --hz is above 0 and at most 1000.")
-    entries, left_out = load_entries(list(map(Path, paths)), hz)
+    entries, left_out = load_entries(list(map(as_path, paths)), hz)
     run, first = next((entry.run, entry) for entry in entries if entry.run)
-    folder = Path(out or (paths[0] if len(paths) == 1 else "comparison"))
-    if (folder / "config.json").exists() and (len(paths) > 1 or not folder.samefile(paths[0])):
+    folder = as_path(out or (paths[0] if len(paths) == 1 else "comparison"))
+    if (folder / "config.json").exists() and (len(paths) > 1 or folder.resolve() != run.folder.resolve()):
         raise InputError(f"{folder} is a run, and its own report would be lost. Choose another --out.")
     warnings, parts = list(_warnings(entries, left_out)), []
     if first.scores["metrics"]:
@@ -43,7 +44,7 @@ def report(
         warnings.append("There are no labelled test recordings to score.")
         parts += [sections.ribbons(entries)] if first.pairs else []
     if frames:
-        parts.append(sections.frames(first, run.config["data"], Path(frames)))
+        parts.append(sections.frames(first, run.config["data"], as_path(frames)))
         warnings.append("This report holds video frames, which may be patient data.")
     title = " against ".join(entry.name for entry in entries)
     return write_page(folder, title, warnings, [*parts, *sections.training(entries)])

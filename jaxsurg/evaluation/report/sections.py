@@ -18,6 +18,7 @@ from jaxsurg.evaluation.intervals import interval
 from jaxsurg.evaluation.report.entries import Entry
 from jaxsurg.evaluation.report.page import Section
 from jaxsurg.evaluation.scoring import HEADLINE, classes_of
+from jaxsurg.storage import read_array
 
 PER_FIGURE = 20
 MOST_EXAMPLES = 20
@@ -83,7 +84,7 @@ def ribbons(entries: Sequence[Entry]) -> Section:
                 timeline.labels(figures.short(entry.name) if len(entries) > 1 else "prediction", each[name].predicted)
             member = f"fold-{pair.fold}/seed-{pair.seed}"
             if run and len(entries) == 1 and len(nodes := run.members[member]["nodes"]) > 1:
-                attention = np.load(run.folder / member / "attention" / f"{name}.npy", mmap_mode="r")
+                attention = read_array(run.folder / member / "attention" / f"{name}.npy")
                 timeline.shares("attention", attention, run.config["data"]["hz"], nodes)
             timeline.gap()
         pages[f"ribbons_{len(pages) + 1}"] = timeline.figure()
@@ -145,7 +146,7 @@ def frames(entry: Entry, data: Mapping[str, Any], folder: Path) -> Section:
                 middles[label] = (start + end) / 2
         if middles and pair.recording in sources:
             video = Video.open(sources[pair.recording], data["hz"], cache)
-            images |= zip(middles, video.frames((144, 192), cache, np.array(list(middles.values()))))
+            images |= zip(middles, video.frames((144, 192), np.array(list(middles.values()))))
     drawn = {"frames": figures.examples(images)} if images else {}
     return Section(
         "A frame of each class", "" if images else f"{folder} has no video of these recordings.", figures=drawn

@@ -34,6 +34,8 @@ class FramesConfig:
     epochs: Positive = 3.0
     batch: Size = 128
     dropout: Rate = 0.5
+    remat: bool = False
+    """Whether to compute blocks again for the gradient, which saves memory and costs time."""
     optimiser: Optimiser = field(default_factory=lambda: Optimiser(4e-4, schedule="cosine", warmup=0.1))
 
     @property

@@ -13,7 +13,8 @@ from jaxsurg.data.pipeline import Store
 from jaxsurg.methods.grad.frames import Backbones
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
-from jaxsurg.training import devices
+from jaxsurg.training import devices, sharing
+from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.stage import Batch, Weights
 
@@ -38,26 +39,31 @@ def feature_predictor(backbones: Backbones, frames: Store, log: Log) -> Predicto
 class Extractor:
     """Writes float16 arrays of (time, view, channel), with one compiled program for any number of trained backbones."""
 
-    def __init__(self, backbones: Backbones, videos: Mapping[str, Video], cache: Cache, log: Log) -> None:
-        self._backbones, self._videos, self._cache, self._log = backbones, videos, cache, log
+    def __init__(self, backbones: Backbones, videos: Mapping[str, Video], cache: Cache, hosts: Hosts, log: Log) -> None:
+        self._backbones, self._videos, self._cache, self._hosts, self._log = backbones, videos, cache, hosts, log
         self._predictor: Predictor | None = None
 
     def release(self) -> None:
         """Frees any frames that are held on the devices."""
         self._predictor = None
 
-    def fill(self, weights: Weights, weights_key: str, owner: str = "all folds") -> dict[str, Path]:
+    def fill(self, weights: Weights, owner: str = "all folds") -> dict[str, Path]:
         """The cache's file for each video, computed if it is not there. The frames must be."""
-        key = self._backbones.key, weights_key
+        needed = {"params": {"backbones": weights["params"]["backbones"]}, "batch_stats": weights["batch_stats"]}
+        key = digest(self._backbones.key, needed)
         entries = {name: self._cache.entry("features", digest(key, video.key)) for name, video in self._videos.items()}
-        missing = {path: name for name, path in entries.items() if not path.exists()}
-        if not missing:
-            return entries
+        names = {path: name for name, path in entries.items()}
+        costs = {path: self._videos[name].steps for path, name in names.items()}
+        sharing.fill(
+            costs, lambda mine: self._write({p: names[p] for p in mine}, needed, owner), self._cache, self._hosts
+        )
+        return entries
+
+    def _write(self, missing: Mapping[Path, str], weights: Weights, owner: str) -> None:
         frames = frame_store(self._videos, self._backbones, self._cache)
         self._predictor = self._predictor or feature_predictor(self._backbones, frames, self._log)
         rows = [frames.rows(name) for name in missing.values()]
-        needed = {"params": {"backbones": weights["params"]["backbones"]}, "batch_stats": weights["batch_stats"]}
-        outputs, held = self._predictor(needed, {"frames": np.concatenate(rows)}), np.empty(0)
+        outputs, held = self._predictor(weights, {"frames": np.concatenate(rows)}), np.empty(0)
 
         # Batches run across the ends of recordings, so that none but the last is padded.
         def take(count: int) -> Iterator[np.ndarray]:
@@ -72,4 +78,3 @@ class Extractor:
             for path, count in zip(missing, map(len, rows)):
                 write_rows(path, (count, *self._backbones.feature_shape), np.float16, take(count))
         next(outputs, None)
-        return entries

@@ -39,7 +39,7 @@ class Backbones:
     """Frames to features. Three separate networks run faster than one mapped over three sets of weights."""
 
     def __init__(self, config: FramesConfig, dtype: DTypeLike) -> None:
-        self.config, self.network = config, resnet.ResNet18(config.width, dtype)
+        self.config, self.network = config, resnet.ResNet18(config.width, dtype, config.remat)
         self.views: dict[str, Callable[[Array], Array]] = {
             "rgb": views.rgb_view,
             "wavelet": partial(views.wavelet_view, family=config.wavelet),
@@ -116,6 +116,9 @@ class FrameStage:
 
     name, unit = "frames", "frames"
     scalars: tuple[str, ...] = ("loss", "accuracy")
+    lighter = (
+        "With a new --out, try --frames.remat True, or halve --frames.batch and set --frames.optimiser.accumulate 2."
+    )
 
     def __init__(self, backbones: Backbones, frames: Store, data: Checked, targets: Mapping[Fold, Targets]) -> None:
         self.config, self.backbones, self.data, self.targets = backbones.config, backbones, data, targets
@@ -165,7 +168,7 @@ class FrameStage:
             heads, rngs = weights["params"]["heads"], {"dropout": dropout_key}
             logits: Any = self.heads.apply(heads, features, weights["known"], rngs=rngs)
             labels = jnp.broadcast_to(batch["labels"][:, None], logits.shape[:2])
-            loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(0).sum()
+            loss = optax.softmax_cross_entropy(logits, jax.nn.one_hot(labels, logits.shape[2])).mean(0).sum()
             return loss, {"loss": loss, "accuracy": 100 * (logits.argmax(2) == labels).mean()}, {"batch_stats": stats}
 
         return optimiser.minimise(objective, self.optimisers, state, progress)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.frames import decode_all, undecoded, usable_cores
+from jaxsurg.data.frames import room_for, usable_cores
 from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.config import VIEWS, GradOptions
 from jaxsurg.methods.grad.features import Extractor, frame_store
@@ -16,7 +16,7 @@ from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import Inputs, member_inputs
 from jaxsurg.methods.method import Trained
 from jaxsurg.storage import require_space
-from jaxsurg.training import devices
+from jaxsurg.training import devices, sharing
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
 from jaxsurg.training.weights import load_weights, save_weights
@@ -35,7 +35,7 @@ class GradJob:
         self.targets = {fold: Targets.of(data, fold) for fold in data.folds}
         self.videos = {i: r.video for i, r in data.recordings.items() if r.video}
         self.backbones = Backbones(config.frames, devices.compute_dtype(config.precision))
-        self.extractor = Extractor(self.backbones, self.videos, engine.cache, engine.log)
+        self.extractor = Extractor(self.backbones, self.videos, engine.cache, engine.hosts, engine.log)
         self.nodes = [*self._views(), *(["kinematics"] if "kinematics" in config.data.streams else [])]
         if config.joint.enabled and not self.videos:
             raise InputError("joint.enabled trains on frames, and this run reads no video.")
@@ -56,7 +56,7 @@ class GradJob:
 
     def _require_disk(self) -> None:
         c, cache = self.config.frames, self.engine.cache
-        frames = sum(undecoded(list(self.videos.values()), c.size, cache).values()) * c.size[0] * c.size[1] * 3
+        frames = room_for(self.videos.values(), c.size, cache)
         weights = 4 * RESNET_PARAMETERS * (c.width / 64) ** 2 * len(c.views)
         features = 2 * 8 * c.width * len(c.views) * sum(r.steps for r in self.data.recordings.values())
         trained = sum(not self.engine.weights_file(m, "frames").exists() for m in self.members) if c.finetune else 0
@@ -77,10 +77,9 @@ class GradJob:
             )
 
     def _frozen_features(self) -> dict[Member, Mapping[str, Path]]:
-        if not (file := self.engine.folder / FROZEN_FILE).exists():
-            save_weights(file, self.backbones.start or {})
-        entries = self.extractor.fill(self.backbones.init(load_weights(file)), self.engine.cache.content_key(file))
-        return dict.fromkeys(self.members, entries)
+        file = self.engine.folder / FROZEN_FILE
+        self.engine.hosts.from_lead(lambda: None if file.exists() else save_weights(file, self.backbones.start or {}))
+        return dict.fromkeys(self.members, self.extractor.fill(self.backbones.init(load_weights(file))))
 
     def _tuned_features(self) -> dict[Member, Mapping[str, Path]]:
         frames, engine = frame_store(self.videos, self.backbones, self.engine.cache), self.engine
@@ -89,15 +88,13 @@ class GradJob:
             inputs = Inputs({"frames": frames} | sequence_stores(self.data.recordings, {}))
             stage = JointStage(self.config, self.backbones, dict.fromkeys(self.members, inputs), self.targets)
         files = {member: engine.weights_file(member, stage.name) for member in engine.fit(stage, self.members)}
-        return {
-            member: self.extractor.fill(load_weights(file), engine.cache.content_key(file), member.name)
-            for member, file in files.items()
-        }
+        return {member: self.extractor.fill(load_weights(file), member.name) for member, file in files.items()}
 
     def features(self) -> Mapping[Member, Mapping[str, Path]]:
         """Each member that has not diverged, with its features of each recording, if the run has any."""
         if self.videos:
-            decode_all(list(self.videos.values()), self.config.frames.size, self.engine.cache, self.engine.log)
+            engine = self.engine
+            sharing.decode(self.videos.values(), self.config.frames.size, engine.cache, engine.hosts, engine.log)
             features = self._tuned_features() if self.config.frames.finetune else self._frozen_features()
             self.extractor.release()
             return features
@@ -114,7 +111,7 @@ class GradJob:
         lengths = {m: {i: self.data.recordings[i].steps for i in m.fold.test} for m in members}
         longest = max((n for each in lengths.values() for n in each.values()), default=1)
         sequences = Sequences(self.config, next(iter(inputs.values())).stores, longest, engine.log)
-        for member in members:
+        for member in engine.hosts.share(members):
             classes = self.targets[member.fold].classes
             predictions = sequences.predict(engine.folder / member.name, inputs[member], lengths[member], classes)
             yield Trained(member, classes, self.nodes, predictions)

@@ -21,6 +21,7 @@ class JointStage(TemporalStage):
     """The temporal stage with the backbones in front. Its weights serve as those of both stages."""
 
     name, stacked, unit = "joint", False, "frames"
+    lighter = "With a new --out, try --frames.remat True, or a smaller --joint.batch or --joint.window_s."
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ import pywt
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
+from jaxsurg.data.simulate import demo_dataset
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.job import GradJob
@@ -25,6 +26,10 @@ class GradConfig(GradOptions):
 
     method: ClassVar[str] = "grad"
     online: ClassVar[bool] = False
+
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        return self.frames.size
 
     def faults(self) -> Iterator[str]:
         frames, model = self.frames, self.model
@@ -53,6 +58,9 @@ class GradConfig(GradOptions):
         return replace(
             self, data=data, frames=frames, model=model, temporal=replace(self.temporal, steps=400, optimiser=optimiser)
         )
+
+    def demo_data(self, cache: Cache) -> Path:
+        return demo_dataset(cache)
 
     def job(self, data: Checked, members: Sequence[Member], engine: Engine) -> GradJob:
         return GradJob(self, data, members, engine)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import decode_all, undecoded
+from jaxsurg.data.frames import decode_all, room_for
 from jaxsurg.data.pipeline import Store
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.predictions import Prediction
@@ -18,6 +18,7 @@ from jaxsurg.methods.grad.windows import Inputs, member_inputs, predict_recordin
 from jaxsurg.progress import Log
 from jaxsurg.storage import require_space
 from jaxsurg.training import devices
+from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.weights import load_weights
 
@@ -60,14 +61,14 @@ def predict(
     }
     if recording.video:
         size, backbones = config.frames.size, Backbones(config.frames, devices.compute_dtype(config.precision))
-        require_space({cache.folder: sum(undecoded([recording.video], size, cache).values()) * size[0] * size[1] * 3})
+        require_space({cache.folder: room_for([recording.video], size, cache)})
         decode_all([recording.video], size, cache, log)
-        extractor = Extractor(backbones, {recording.id: recording.video}, cache, log)
+        extractor = Extractor(backbones, {recording.id: recording.video}, cache, Hosts(), log)
         if config.frames.finetune:
             file = "joint.safetensors" if config.joint.enabled else "frames.safetensors"
-            features = {name: extractor.fill(load_weights(run / name / file), name, name) for name in members}
+            features = {name: extractor.fill(load_weights(run / name / file), name) for name in members}
         else:
-            features = dict.fromkeys(members, extractor.fill(backbones.init(load_weights(run / FROZEN_FILE)), "frozen"))
+            features = dict.fromkeys(members, extractor.fill(backbones.init(load_weights(run / FROZEN_FILE))))
     inputs = member_inputs({recording.id: recording}, {name: features.get(name, {}) for name in members})
     sequences = Sequences(config, next(iter(inputs.values())).stores, recording.steps, log)
     for name, classes in members.items():

@@ -23,6 +23,7 @@ class TemporalStage:
 
     name, stacked, unit = "temporal", True, "time steps"
     scalars: tuple[str, ...] = SCALARS
+    lighter = "Try a smaller --stack or, with a new --out, a smaller --temporal.window_s or --temporal.batch."
 
     def __init__(self, config: GradOptions, inputs: Mapping[Member, Inputs], targets: Mapping[Fold, Targets]) -> None:
         self.config, self.inputs, self.targets, self.network = config, inputs, targets, Network(config)

@@ -1,0 +1,81 @@
+"""Each fast formulation beside its plain form. The tests compare their values, and the self-test their speed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxsurg.models.graph import GraphAttention, complete_edges
+from jaxsurg.ops import recurrence
+from jaxsurg.ops.conv import blocked_stem, conv1d, kernel_shape
+from jaxsurg.ops.lstm import lstm
+from jaxsurg.ops.norm import batch_norm
+from jaxsurg.ops.pool import max_pool
+
+
+def plain_conv1d(x: Array, kernel: Array, dilation: int = 1) -> Array:
+    kernel = kernel.transpose(2, 0, 1, 3).reshape(-1, x.shape[1], kernel.shape[3])
+    padding = [(len(kernel) // 2 * dilation, (len(kernel) - 1) // 2 * dilation)]
+    return jax.lax.conv_general_dilated(x[None], kernel, (1,), padding, None, (dilation,), ("NWC", "WIO", "NWC"))[0]
+
+
+def plain_conv2d(x: Array, kernel: Array, stride: int) -> Array:
+    padding = [(len(kernel) // 2,) * 2] * 2
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def plain_max_pool(x: Array) -> Array:
+    return nn.max_pool(x, (3, 3), (2, 2), [(1, 1)] * 2)
+
+
+def plain_batch_norm(x: Array, scale: Array, bias: Array) -> Array:
+    variables = {"params": {"scale": scale, "bias": bias}, "batch_stats": {"mean": 0 * bias, "var": 0 * bias}}
+    return nn.BatchNorm(False).apply(variables, x, mutable=True)[0]
+
+
+def plain_lstm(gates: Array, kernel: Array) -> Array:
+    def step(state: tuple[Array, Array], gate: Array) -> tuple[tuple[Array, Array], Array]:
+        i, f, g, o = gate + jnp.einsum("k,gkh->gh", state[1], kernel)
+        cell = nn.sigmoid(f) * state[0] + nn.sigmoid(i) * jnp.tanh(g)
+        hidden = nn.sigmoid(o) * jnp.tanh(cell)
+        return (cell, hidden), hidden
+
+    return jax.lax.scan(step, (jnp.zeros(kernel.shape[1]),) * 2, gates)[1]
+
+
+def _attention(nodes: Array, kernel: Array, attend: Array, dense: bool) -> Array:
+    variables = {"params": {"kernel": kernel, "attend": attend, "bias": kernel[0]}}
+    arguments = (nodes,) if dense else (nodes.reshape(-1, 64), complete_edges(*nodes.shape[:2]))
+    return GraphAttention(64, 4, 0.0, nodes.dtype).apply(variables, *arguments)[0].reshape(nodes.shape)
+
+
+class Pair(NamedTuple):
+    fast: Callable
+    plain: Callable
+    shapes: tuple[tuple[int, ...], ...]
+    float32: bool = False
+    """Whether the product keeps it in float32 on an accelerator."""
+
+
+def pairs(batch: int) -> dict[str, Pair]:
+    """At the product's sizes, for `batch` frames, or an eighth as many members, on a device."""
+    members, maps = max(batch // 8, 1), (batch, 112, 112, 64)
+    return {
+        "stem": Pair(blocked_stem, partial(plain_conv2d, stride=2), ((batch, 224, 224, 3), (7, 7, 3, 64))),
+        "max pool": Pair(max_pool, plain_max_pool, (maps,)),
+        "batch norm": Pair(lambda x, a, b: batch_norm(x, a, b, 1e-5)[0], plain_batch_norm, (maps, (64,), (64,))),
+        **{
+            f"{taps} taps over time": Pair(
+                jax.vmap(conv1d), jax.vmap(plain_conv1d), ((members, 2048, 64), (members, *kernel_shape(taps, 64, 64)))
+            )
+            for taps in (3, 51)
+        },
+        "LSTM": Pair(partial(lstm, solver=recurrence.sweep), plain_lstm, ((2048, 4, 64), (4, 64, 64)), True),
+        "graph attention": Pair(
+            partial(_attention, dense=True), partial(_attention, dense=False), ((2048, 4, 64), (64, 64), (2, 4, 16))
+        ),
+    }

@@ -1,0 +1,1 @@
+"""Launchers for Cloud TPU and Slurm. They need only the standard library."""

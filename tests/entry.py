@@ -1,0 +1,68 @@
+"""The command line, in a process that a test can watch and signal. Run as `python -m tests.entry ARGUMENTS`.
+
+$SIGNAL_AT is "MOMENT CALL DELAY_S SIGNAL": the process signals itself that long after that call of one of MOMENTS.
+$BATCHES names a folder for each batch that reaches this host's devices.
+"""
+
+import itertools
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+from jaxsurg.cli import main
+from jaxsurg.data import frames as decoding
+from jaxsurg.methods.grad import frames
+from jaxsurg.training import hosts, lease
+from jaxsurg.training.step import Stepper
+from tests import bucket
+
+MOMENTS = {
+    "decoding": (decoding, "write_rows", lambda *_: True),
+    "frames": (Stepper, "step", lambda stepper, *_: stepper.stage.name == "frames"),
+    "temporal": (Stepper, "step", lambda stepper, *_: stepper.stage.name == "temporal"),
+    "saving": (os, "replace", lambda _, target: str(target).endswith(".zip")),
+    "features": (os, "replace", lambda _, target: "/features/" in str(target)),
+    "predictions": (os, "replace", lambda _, target: "/predictions/" in str(target)),
+    "results": (os, "replace", lambda _, target: Path(target).name == "results.json" or "/tables/" in str(target)),
+}
+
+
+def signal_at(moment, call, delay_s, number):
+    owner, name, applies = MOMENTS[moment]
+    original, calls = getattr(owner, name), itertools.count(1)
+
+    def send():
+        time.sleep(float(delay_s))
+        os.kill(os.getpid(), int(number))
+
+    def watched(*arguments):
+        if applies(*arguments) and next(calls) == int(call):
+            threading.Thread(target=send).start() if float(delay_s) else send()
+        return original(*arguments)
+
+    setattr(owner, name, watched)
+
+
+def record_batches(folder, original=Stepper.batch):
+    def batch(stepper, members, step):
+        placed = original(stepper, members, step)
+        for shard in placed["frames"].addressable_shards if stepper.stage.name == "frames" else ():
+            np.save(folder / f"{members[0].fold.name}-{step:03}-{shard.index[0].start or 0:03}", shard.data)
+        return placed
+
+    Stepper.batch = batch
+
+
+if __name__ == "__main__":
+    bucket.register()
+    lease.LEASE_S, hosts.SILENCE_S = 4.0, int(os.environ.get("SILENCE_S", hosts.SILENCE_S))
+    frames.SMALL_STEP = 0  # So that even tiny backbones share their batches between devices.
+    if "SIGNAL_AT" in os.environ:
+        signal_at(*os.environ["SIGNAL_AT"].split())
+    if "BATCHES" in os.environ:
+        record_batches(Path(os.environ["BATCHES"]))
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,64 @@
+"""Runs a config on 8 devices with each step lowered for TPU instead of run. `python -m tests.methods.lowering ...`"""
+
+import json
+import sys
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+import jaxsurg
+from jaxsurg.options import override
+from jaxsurg.training.engine import Engine
+from jaxsurg.training.inference import Predictor
+from jaxsurg.training.layout import DataParallel, Stacked
+from jaxsurg.training.step import Stepper
+from jaxsurg.training.weights import save_weights
+
+COLLECTIVES = ("all-gather", "all-reduce", "all-to-all", "collective-permute")
+
+
+def report(name, traced, compile_it):
+    text = traced.lower(lowering_platforms=("tpu",)).as_text()
+    row = {"step": name, "on_8": "mhlo.num_partitions = 8" in text, "callback": "callback" in text}
+    if compile_it:
+        compiled = traced.lower().compile().as_text()
+        row["collectives"] = [name for name in COLLECTIVES if f" {name}(" in compiled or f" {name}-start(" in compiled]
+    print(json.dumps(row), flush=True)
+
+
+def zeros(shapes):
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+
+
+def fit(engine, stage, members):
+    size = len(next(iter(stage.batch(members[0], 0).values())))
+    layout = Stacked(16) if stage.stacked else DataParallel(size)
+    stepper = Stepper(stage, layout, members[0], 0)
+    report(f"{stage.name}, {'stacked' if stage.stacked else 'shared'}", stepper.traced, compiling)
+    weights = layout.split(zeros(stepper.blank.state.weights))[0]
+    for member in members:
+        save_weights(engine.weights_file(member, stage.name), weights, {"step": [1], "loss": [0], "accuracy": [0]})
+    return members
+
+
+def apply(predictor, weights, batch):
+    if predictor.lowered is None:
+        predictor.lowered = predictor.jitted.trace(weights, batch, {})
+        report("predict", predictor.lowered, compiling)
+    return zeros(predictor.lowered.out_info)
+
+
+def shapes_of_batch(predictor, rows, _):
+    row = predictor._feed.on_host({name: x[:1] for name, x in rows.items()})
+    sharding = predictor.layout.batch
+    return {k: jax.ShapeDtypeStruct((predictor.size, *x.shape[1:]), x.dtype, sharding=sharding) for k, x in row.items()}
+
+
+if __name__ == "__main__":
+    action, data, out, name, *overrides = sys.argv[1:]
+    compiling, jax.default_backend = action == "compile", lambda: "tpu"
+    Engine.fit, Predictor.apply, Predictor.batch = fit, apply, shapes_of_batch
+    config = jaxsurg.load_config(name)
+    config = override(replace(config, data=config.demo().data), overrides)
+    jaxsurg.cross_validate(config, data, out, folds=list(jaxsurg.check(data, config.data)["folds"])[:1], quiet=True)
