@@ -83,6 +83,26 @@ def _temporal_cases(scale: Scale) -> list[Case]:
     return cases
 
 
+def _clip_cases(scale: Scale) -> list[Case]:
+    (height, width), crop = FRAME_SIZES[scale]
+    common = f"--clips.size {height} {width} --clips.crop {crop} --weights.x3d_m None --weights.resnet50 None"
+    common += " --data.streams video --data.hz 5 --data.k 2 --data.validate False --training.adapt_epochs 0"
+    cases = []
+    for backbone, unit, batch in (("x3d_m", "clips", 16), ("resnet50", "frames", 128)):
+        batch, peers = batch if scale == "accelerator" else batch // 4, _tunings(scale, kind="clips")
+        peers.pop("compiled, reformulated", None)
+        if backbone == "x3d_m":
+            peers |= {
+                f"{name}, channels first": p | {"channels_first": True} for name, p in peers.items() if "half" in p
+            }
+            peers["float32"] = {"kind": "clips", "fused": True}
+        size, options = f"{crop} px, batch {batch}", f"{common} --clips.backbone {backbone} --training.batch {batch}"
+        fed = peers | {"plain": {"kind": "clips", "jpeg": True}}
+        cases.append(Case(backbone, "clips", unit, size, "sensors", options, {"fed": False}, peers))
+        cases.append(Case(f"{backbone}_fed", "clips", unit, size, "sensors", options, {"fed": True}, fed))
+    return cases
+
+
 def _job_cases(scale: Scale) -> list[Case]:
     plain, fused = {"plain": {"kind": "job"}}, {"in memory": {"kind": "job", "fused": True}}
     jobs: dict[str, tuple[str, str, dict, dict]] = {}
@@ -106,4 +126,4 @@ def _job_cases(scale: Scale) -> list[Case]:
 
 def all_cases(scale: Scale) -> list[Case]:
     decode = Case("decode", "decode", "video frames", "640x480 H.264, 30 to 5 Hz", options={"quick": scale == "quick"})
-    return [*_frame_cases(scale), *_temporal_cases(scale), decode, *_job_cases(scale)]
+    return [*_frame_cases(scale), *_temporal_cases(scale), *_clip_cases(scale), decode, *_job_cases(scale)]

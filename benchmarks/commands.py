@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxsurg.data.readers.cholec80 import HZ
-from jaxsurg.data.simulate import simulate
+from jaxsurg.data.simulators.pegs import simulate
 from jaxsurg.evaluation.tolerance import CHOLEC80_PHASES
 
 

@@ -10,7 +10,7 @@ from jaxsurg.data.checks import Checked, check_dataset
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import decode_all
 from jaxsurg.data.readers import open_dataset
-from jaxsurg.data.simulate import simulate
+from jaxsurg.data.simulators.pegs import simulate
 from jaxsurg.progress import Log
 from jaxsurg.storage import atomic, digest
 
@@ -39,16 +39,18 @@ def for_peers(data: Checked, size: tuple[int, int], cache: Cache) -> str:
     """The dataset as research code wants it: a JPEG per frame, already resized, and aligned arrays beside them."""
     from PIL import Image
 
-    folder = data.dataset.path.with_name(digest(data.dataset.path.name, size))
+    folder = data.dataset.path.with_name(digest(data.dataset.path.name, size, data.streams))
     if not folder.exists():
         classes = data.classes(list(data.recordings))
         decode_all([r.video for r in data.recordings.values() if r.video], size, cache, Log(quiet=True))
         with atomic(folder) as scratch:
             for name, r in data.recordings.items():
-                assert r.video and r.kinematics is not None
+                assert r.video
                 (scratch / r.group / name).mkdir(parents=True)
                 np.savez(
-                    scratch / r.group / name / "tables", kinematics=r.kinematics, labels=r.labels.at(r.times, classes)
+                    scratch / r.group / name / "tables",
+                    kinematics=np.zeros(0) if r.kinematics is None else r.kinematics,
+                    labels=r.labels.at(r.times, classes),
                 )
                 for i, frame in enumerate(np.load(r.video.entry(size, cache), mmap_mode="r")):
                     Image.fromarray(frame).save(scratch / r.group / name / f"{i:06}.jpg", quality=90)

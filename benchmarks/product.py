@@ -22,21 +22,24 @@ from benchmarks import fixtures
 from benchmarks.timing import REPEATS, host_peak_bytes, measure, summary
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import check_dataset
-from jaxsurg.data.frames import decode_all, usable_cores
+from jaxsurg.data.frames import decode_all, frame_store, usable_cores
 from jaxsurg.data.pipeline import prefetched
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.methods.configs import load_config
-from jaxsurg.methods.grad.features import feature_predictor, frame_store
+from jaxsurg.methods.grad.features import FrameEncoder
 from jaxsurg.methods.grad.frames import FrameStage
-from jaxsurg.methods.grad.job import GradJob
 from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import member_inputs
+from jaxsurg.methods.sensors.clips import ClipEncoder
+from jaxsurg.methods.sensors.network import Network
 from jaxsurg.options import override
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
 from jaxsurg.training import devices
 from jaxsurg.training.engine import Engine
+from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.feed import Feed
+from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.layout import DataParallel
 from jaxsurg.training.memory import make_stepper
 from jaxsurg.training.stage import Member, Stage
@@ -77,7 +80,7 @@ class Bench:
         peak = max(rates) * (1 if devices.on_cpu() else jax.device_count())
         return {"device": devices.describe(), "cpu": devices.on_cpu(), "peak_flops": peak, "jax": version("jax")}
 
-    def _job(self, folder: Path, members: int = 1) -> GradJob:
+    def _job(self, folder: Path, members: int = 1) -> Any:
         data = check_dataset(open_dataset(folder), self.config.data, self.cache)
         chosen = [Member(data.folds[i % len(data.folds)], i // len(data.folds)) for i in range(members)]
         return self.config.job(data, chosen, Engine(self.work / "run", self.cache, self.log))
@@ -86,7 +89,7 @@ class Bench:
     def frame_stage(self) -> tuple[FrameStage, Member, Result]:
         job, size = self._job(fixtures.simulated(self.work, size=(256, 320), fps=5)), self.config.frames.size
         decode_all(list(job.videos.values()), size, self.cache, self.log)
-        stage = FrameStage(job.backbones, frame_store(job.videos, job.backbones, self.cache), job.data, job.targets)
+        stage = FrameStage(job.backbones, frame_store(job.videos, size, self.cache), job.data, job.targets)
         return stage, job.members[0], {"jpegs": fixtures.for_peers(job.data, size, self.cache)}
 
     def _steps(self, stepper: Stepper, members: list[Member], fed: bool = False, first: int = 0) -> Result:
@@ -116,11 +119,22 @@ class Bench:
         return self._train(stage, [member]) | files
 
     def fed(self) -> Result:
-        (stage, member, files), start = self.frame_stage, time.perf_counter()
-        stepper = make_stepper(stage, [member], budget=2**62 if self.options["resident"] else 0)
+        stage, member, files = self.frame_stage
+        return self._fed(stage, member, 2**62 if self.options["resident"] else 0) | files
+
+    def _fed(self, stage: Stage, member: Member, budget: int | None) -> Result:
+        start = time.perf_counter()
+        stepper = make_stepper(stage, [member], budget=budget)
         compile_s = time.perf_counter() - start
         bare, fed = (self._steps(stepper, [member], fed) for fed in (False, True))
-        return fed | files | {"compile_s": compile_s, "of_bare_step": fed["per_s"] / bare["per_s"]}
+        return fed | {"compile_s": compile_s, "of_bare_step": fed["per_s"] / bare["per_s"]}
+
+    def clips(self) -> Result:
+        job, size = self._job(fixtures.simulated(self.work, size=(256, 320), fps=5)), self.config.clips.size
+        decode_all(job.videos, size, self.cache, self.log)
+        stage = job.first_stage(ClipEncoder(Network(self.config, "rgb"), job.data.recordings, self.cache))
+        result = self._fed(stage, job.members[0], None) if self.options["fed"] else self._train(stage, job.members)
+        return result | {"jpegs": fixtures.for_peers(job.data, size, self.cache)}
 
     def pipeline(self) -> Result:
         stage, member, files = self.frame_stage
@@ -136,7 +150,10 @@ class Bench:
     def features(self) -> Result:
         stage, _, files = self.frame_stage
         weights = jax.device_get(jax.jit(lambda key: stage.backbones.init(None, key))(jax.random.key(0)))
-        predictor = feature_predictor(stage.backbones, stage.stores["frames"], self.log)
+        videos = {name: r.videos["video"] for name, r in stage.data.recordings.items()}
+        predictor = Extractor(
+            FrameEncoder(stage.backbones, videos, self.cache), self.cache, Hosts(), self.log
+        ).predictor
         outputs = predictor(weights, {"frames": np.arange(10**7, dtype=np.int32) % stage.stores["frames"].shape[0]})
         # The predictor runs a few batches ahead, so they arrive in bursts, and a step here is several.
         next(outputs)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from jaxsurg.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxsurg.data.simulate import simulate
+    from jaxsurg.data.simulators.pegs import simulate
+    from jaxsurg.data.simulators.sensors import simulate_sensors
     from jaxsurg.evaluation.overview import check
     from jaxsurg.evaluation.report import report
     from jaxsurg.evaluation.score_files import score
@@ -14,9 +15,22 @@ if TYPE_CHECKING:
     from jaxsurg.methods.experiment import cross_validate
     from jaxsurg.methods.model import load
     from jaxsurg.methods.prepare import prepare
+    from jaxsurg.methods.sensors.convert import convert
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "check", "cross_validate", "load", "load_config", "prepare", "report", "score", "simulate"]
+__all__ = [
+    "InputError",
+    "check",
+    "convert",
+    "cross_validate",
+    "load",
+    "load_config",
+    "prepare",
+    "report",
+    "score",
+    "simulate",
+    "simulate_sensors",
+]
 
 # Imported on first use, so that what needs no JAX starts without it.
 _MODULES = {
@@ -27,7 +41,9 @@ _MODULES = {
     "cross_validate": "methods.experiment",
     "load_config": "methods.configs",
     "prepare": "methods.prepare",
-    "simulate": "data.simulate",
+    "convert": "methods.sensors.convert",
+    "simulate_sensors": "data.simulators.sensors",
+    "simulate": "data.simulators.pegs",
 }
 
 

@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import jaxsurg
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.simulate import simulate
+from jaxsurg.data.simulators.pegs import simulate
 from jaxsurg.progress import Log
 from jaxsurg.training import lease
 from tests import bucket as standin

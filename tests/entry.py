@@ -15,8 +15,7 @@ import numpy as np
 
 from jaxsurg.cli import main
 from jaxsurg.data import frames as decoding
-from jaxsurg.methods.grad import frames
-from jaxsurg.training import hosts, lease
+from jaxsurg.training import devices, hosts, lease
 from jaxsurg.training.step import Stepper
 from tests import bucket
 
@@ -60,7 +59,7 @@ def record_batches(folder, original=Stepper.batch):
 if __name__ == "__main__":
     bucket.register()
     lease.LEASE_S, hosts.SILENCE_S = 4.0, int(os.environ.get("SILENCE_S", hosts.SILENCE_S))
-    frames.SMALL_STEP = 0  # So that even tiny backbones share their batches between devices.
+    devices.SMALL_STEP = 0  # So that even tiny backbones share their batches between devices.
     if "SIGNAL_AT" in os.environ:
         signal_at(*os.environ["SIGNAL_AT"].split())
     if "BATCHES" in os.environ:

@@ -3,12 +3,14 @@
 import copy
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from benchmarks.peers.clips import Clips, JpegClips
 from benchmarks.peers.frames import CLASSES, Frames, Jpegs, fold_batch_norms
 from benchmarks.peers.job import cross_validate
 from benchmarks.peers.temporal import COLUMNS, Memory, Temporal, optimiser_groups
@@ -28,8 +30,8 @@ def _timed(prepare: Callable[[], Callable], items: int, seconds: float) -> Resul
     return {"compile_s": time.perf_counter() - start} | measure(step, wait, items, seconds)
 
 
-def _jpeg_batches(jpegs: str, size: int) -> Callable[[], list[Tensor]]:
-    batches = iter(Jpegs(sorted(Path(jpegs).glob("*/*"))).loader(size, steps=10**4))
+def _jpeg_batches(jpegs: str, size: int, kind: Callable = Jpegs) -> Callable[[], list[Tensor]]:
+    batches = iter(kind(sorted(Path(jpegs).glob("*/*"))).loader(size, steps=10**4))
     return lambda: [x.to(DEVICE, non_blocking=True) for x in next(batches)]
 
 
@@ -57,6 +59,18 @@ def features(config: Any, jpegs: str, seconds: float, batch: int, **options: boo
     forward = tuning.compile(model.to(DEVICE, memory_format=tuning.memory_format))
     with torch.no_grad(), tuning.autocast():
         return _timed(lambda: tuning.captured(lambda: forward(images)), batch, seconds)
+
+
+def clips(config: Any, jpegs: str, seconds: float, jpeg: bool = False, **options: bool) -> Result:
+    tuning, batch, o = Tuning(**options), config.training.batch, config.training.whole
+    model = Clips(config.clips, tuning).to(DEVICE)
+    sgd = torch.optim.SGD(
+        model.parameters(), o.learning_rate, o.momentum, weight_decay=o.weight_decay, fused=tuning.fused or None
+    )
+    step, length = tuning.training_step(tuning.compile(model), sgd), 1 if model.flat else config.clips.frames
+    fresh = _jpeg_batches(jpegs, batch, partial(JpegClips, length=length))
+    fresh = fresh if jpeg else fresh().copy
+    return _timed(lambda: tuning.captured(lambda: step(*fresh())), batch, seconds) | {"parameters": _count(model)}
 
 
 def _stacked_loss(models: list[Temporal], memories: list[Memory], tuning: Tuning) -> tuple[Callable, dict[str, Tensor]]:

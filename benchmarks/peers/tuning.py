@@ -32,6 +32,9 @@ class Tuning:
     reformulated: bool = False
     """jaxsurg's space-to-depth stem, and its convolutions over time as matrix products."""
 
+    channels_first: bool = False
+    """For clips, whose convolutions may be faster that way."""
+
     def __post_init__(self) -> None:
         self.fused |= self.half
         self.graph &= CUDA

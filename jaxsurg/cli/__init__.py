@@ -5,10 +5,18 @@ import sys
 from collections.abc import Sequence
 
 from jaxsurg import __version__
-from jaxsurg.cli import check, predict, prepare, report, score, train
+from jaxsurg.cli import check, convert, predict, prepare, report, score, train
 from jaxsurg.errors import InputError, Terminated
 
-COMMANDS = {"train": train, "check": check, "prepare": prepare, "predict": predict, "score": score, "report": report}
+COMMANDS = {
+    "train": train,
+    "check": check,
+    "prepare": prepare,
+    "predict": predict,
+    "score": score,
+    "report": report,
+    "convert": convert,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

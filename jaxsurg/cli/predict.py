@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from jaxsurg.errors import InputError
 
-STREAMS = ("video", "kinematics", "features")
+STREAMS = ("video", "depth", "ir", "kinematics", "features")
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -13,6 +13,7 @@ def declare(parser: ArgumentParser) -> None:
     for stream in STREAMS:
         add(f"--{stream}", metavar="F", help="a file, or a quoted glob of its parts")
         add(f"--{stream}-offset-s", type=float, metavar="S", help="when it starts, on the recording's clock")
+    add("--calibration", metavar="F", help="an Azure Kinect's calibration.json, if the recording holds none")
     add("--out", required=True, metavar="CSV")
     add("--fold", metavar="NAME", help="only this fold's model (default: the average of all)")
     add("--seed", type=int, metavar="N", help="only this seed's")
@@ -24,7 +25,7 @@ def run(args: Namespace) -> int:
     from jaxsurg.methods.model import load
     from jaxsurg.storage import as_path
 
-    files = {stream: getattr(args, stream) for stream in STREAMS}
+    files = {stream: getattr(args, stream) for stream in (*STREAMS, "calibration")}
     if (out := as_path(args.out)).is_dir() or out.resolve() in [
         as_path(path).resolve() for path in files.values() if path
     ]:

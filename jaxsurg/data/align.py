@@ -13,6 +13,7 @@ from jaxsurg.data.features import read_features
 from jaxsurg.data.frames import Video
 from jaxsurg.data.kinematics import read_kinematics
 from jaxsurg.data.labels import load_labels
+from jaxsurg.data.ranging import RangeVideo, open_stream
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
     TOLERANCE_S,
@@ -76,7 +77,8 @@ class Aligned:
     def key(self, fold: str) -> str:
         """A hash of all that a fold takes from this recording."""
         inputs = self.video and self.video.key, self.kinematics, self.features and self.features[fold].stem
-        return digest(inputs, self.labels.starts, self.labels.ends, self.labels.labels.tolist())
+        others = [video.key for name, video in self.videos.items() if name != "video"]
+        return digest(inputs, self.labels.starts, self.labels.ends, self.labels.labels.tolist(), *others)
 
 
 def _span(name: str, path: Path, times: np.ndarray, end_s: float | None = None) -> Span:
@@ -93,9 +95,19 @@ def _span(name: str, path: Path, times: np.ndarray, end_s: float | None = None) 
     return Span(path, float(times[0]), float(times[-1] + usual if end_s is None else end_s), float(hz))
 
 
-def _add_video(into: Aligned, source: Source, name: str, opened: Mapping[str, Video], cache: Cache) -> None:
+def _from(video: Video, recording: Recording, name: str) -> Video:
+    """A video that was looked at elsewhere, with the paths that its files have here."""
+    video = replace(video, source=recording.source(name) or video.source)
+    if isinstance(video, RangeVideo) and video.depth:
+        return replace(video, depth=replace(video.depth, source=recording.source("depth") or video.depth.source))
+    return video
+
+
+def _add_video(
+    into: Aligned, source: Source, name: str, recording: Recording, opened: Mapping[str, Video], cache: Cache
+) -> None:
     video = into.videos[name] = (
-        replace(opened[name], source=source) if name in opened else Video.open(source, into.hz, cache)
+        _from(opened[name], recording, name) if name in opened else open_stream(recording, name, into.hz, cache)
     )
     into.spans[name] = _span(name, source.path, video.edges[:-1], video.edges[-1])
 
@@ -142,15 +154,18 @@ def align(
     """
     aligned = Aligned(recording.id, recording.group, config.hz)
     adders: dict[str, Callable[[Aligned, Source], None]] = {
-        **{name: partial(_add_video, name=name, opened=opened or {}, cache=cache) for name in VIDEO_STREAMS},
+        **{
+            name: partial(_add_video, name=name, recording=recording, opened=opened or {}, cache=cache)
+            for name in VIDEO_STREAMS
+        },
         "features": partial(_add_features, folds=folds, cache=cache),
         "kinematics": partial(_add_kinematics, columns=config.columns),
         "labels": partial(_add_labels, names=config.label_names),
     }
     for name in (*streams, "labels"):
-        if name in recording.streams:
+        if source := recording.source(name):
             try:
-                adders[name](aligned, recording.streams[name])
+                adders[name](aligned, source)
             except InputError as error:
                 aligned.problems.append(str(error))
             except (PermissionError, IsADirectoryError) as error:

@@ -12,8 +12,9 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import usable_cores
 from jaxsurg.data.paths import natural
+from jaxsurg.data.ranging import RangeVideo
 from jaxsurg.data.recording import MAX_CLASSES, Dataset, Fold, Recording
-from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, select
+from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, of_view, select, with_validation
 from jaxsurg.data.tables import spelling
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
@@ -53,8 +54,9 @@ class Checked:
         return {
             "train": list(fold.train),
             "test": list(fold.test),
+            **({"validation": list(fold.validation)} if fold.validation else {}),
             "groups": [self.recordings[i].group for i in fold.test],
-            "data": digest([self.recordings[i].key(fold.name) for i in fold.train + fold.test]),
+            "data": digest([self.recordings[i].key(fold.name) for i in fold.train + fold.held_out]),
             "dataset": digest([(r.id, r.group) for r in self.dataset.recordings]),
         }
 
@@ -89,6 +91,15 @@ def _feature_shapes(recordings: Sequence[Aligned]) -> Iterator[Problem]:
                 yield Problem(r.id, f"{r.spans['features'].path} {cause}")
 
 
+def _registration(recordings: Sequence[Aligned]) -> Iterator[Problem]:
+    """A model that learns one camera's view of the room would silently fail on the other's."""
+    ranged = [(r.id, v) for r in recordings for v in r.videos.values() if isinstance(v, RangeVideo)]
+    for name, video in ranged if any(v.registered for _, v in ranged) else ():
+        if not video.registered:
+            cause = "has no calibration, or no depth, to warp it into the colour camera as the others are"
+            yield Problem(name, f"{video.source.path} {cause}. Name a calibration.json in the manifest's calibration.")
+
+
 def _label_names(recordings: Sequence[Aligned]) -> Iterator[Problem]:
     users: dict[str, list[str]] = defaultdict(list)
     for r in recordings:
@@ -110,7 +121,11 @@ def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator
         yield Problem(None, "The split has no folds.")
     # Ready-made features may differ by fold, but two copies of a recording would be alike in each.
     contents = {
-        i: [r.video and r.video.content, r.kinematics is not None and digest(r.kinematics), *r.features.values()][:3]
+        i: [
+            *(v.content for v in r.videos.values()),
+            r.kinematics is not None and digest(r.kinematics),
+            *[*r.features.values()][:1],
+        ]
         for i, r in recordings.items()
     }
     for fold in folds:
@@ -133,8 +148,10 @@ def folds_of(
     dataset: Dataset, config: DataConfig, only: Sequence[str] | None
 ) -> tuple[tuple[Fold, ...], list[Recording]]:
     """All folds, or `only` some, and the recordings that they use."""
-    folds = select(make_folds(dataset, config.protocol or default_protocol(dataset), config.k), only)
-    used = {i for fold in folds for i in fold.train + fold.test}
+    protocol = config.protocol or default_protocol(dataset)
+    folds = make_folds(of_view(dataset, config.view), protocol, config.k)
+    folds = select(with_validation(folds, dataset.recordings, protocol == "k-fold") if config.validate else folds, only)
+    used = {i for fold in folds for i in fold.train + fold.held_out}
     return folds, [r for r in dataset.recordings if r.id in used]
 
 
@@ -152,7 +169,7 @@ def check_dataset(
         aligned = list(pool.map(lambda r: opener(r, streams, config, [fold.name for fold in folds], cache), wanted))
     recordings = {r.id: r for r in aligned}
     problems = [Problem(r.id, message) for r in aligned for message in r.problems]
-    problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_label_names(aligned)]
+    problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_registration(aligned), *_label_names(aligned)]
     problems += _folds(folds, recordings)
     labelled = {label for r in aligned for label in r.labels.labels.tolist()}
     if not problems and (unknown := [name for name in config.unscored if name not in labelled]):

@@ -10,7 +10,7 @@ from jaxsurg.options import Positive, Size
 class DataConfig:
     """What to take from a dataset."""
 
-    streams: tuple[Literal["video", "kinematics"], ...] = ("video", "kinematics")
+    streams: tuple[Literal["video", "kinematics", "depth", "ir", "boxes"], ...] = ("video", "kinematics")
     """The inputs. Where every recording has ready-made features, they stand in for video."""
     hz: Positive = 5.0
     """The rate at which the model reads and predicts."""
@@ -20,6 +20,10 @@ class DataConfig:
     """How to split. None takes the official split if there is one, and otherwise leaves one group out."""
     k: Size = 5
     """Folds of the k-fold protocol."""
+    validate: bool = False
+    """Whether each fold keeps some training groups back, to be scored apart from the test."""
+    view: str | None = None
+    """Only the recordings of this view. None takes all."""
     rename: tuple[tuple[str, str], ...] = ()
     """Pairs of a label and the class that it counts as."""
     ignore: tuple[str, ...] = ()

@@ -2,17 +2,19 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from jaxsurg.data import images, video
 from jaxsurg.data.cache import Cache, write_rows
 from jaxsurg.data.paths import MissingError, parts_of
+from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Source, latest, step_count
 from jaxsurg.errors import InputError
 from jaxsurg.progress import Log
@@ -26,18 +28,18 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _content(path: Path, hz: float | None, cache: Cache) -> str:
+def _content(path: Path, hz: float | None, track: str, cache: Cache) -> str:
     """A hash of a file. For a folder of frames, of its rate, its first frame, and each frame's name, size and date."""
     if not path.is_dir():
-        video.require_within_limits(path)
+        video.header(path, track)
         return cache.content_key(path)
     files = list(images.numbered(path).values())
     # Without the folder's place or the time of the last change of owner, so that moving it changes nothing.
     return digest(hz, cache.content_key(files[0]), [(file.name, *fingerprint(file)[1:3]) for file in files])
 
 
-def _read_edges(path: Path, hz: float | None) -> np.ndarray:
-    return images.frame_edges(path, hz) if path.is_dir() else video.frame_edges(path)
+def _read_edges(path: Path, hz: float | None, track: str) -> np.ndarray:
+    return images.frame_edges(path, hz) if path.is_dir() else video.frame_edges(path, track)
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,19 @@ class Video:
     content: tuple[str, ...]
     """A hash of each part."""
     part_edges: tuple[np.ndarray, ...] = field(compare=False)
+    track: str
+
+    channels: ClassVar[int] = 3
+    dtype: ClassVar[type] = np.uint8
 
     @classmethod
-    def open(cls, source: Source, hz: float, cache: Cache) -> "Video":
-        content = {part: _content(part, source.hz, cache) for part in parts_of(source.path)}
+    def open(cls, source: Source, hz: float, cache: Cache, track: str = "COLOR", **more: Any) -> Self:
+        content = {part: _content(part, source.hz, track, cache) for part in parts_of(source.path)}
         edges = (
-            cache.array("times", digest(FORMAT, key), partial(_read_edges, part, source.hz))
+            cache.array("times", digest(FORMAT, key, track), partial(_read_edges, part, source.hz, track))
             for part, key in content.items()
         )
-        return cls(source, hz, tuple(content.values()), tuple(edges))
+        return cls(source, hz, tuple(content.values()), tuple(edges), track, **more)
 
     @property
     def key(self) -> str:
@@ -74,35 +80,40 @@ class Video:
         return step_count(self.edges[-1], self.hz)
 
     def entry(self, size: Sequence[int], cache: Cache) -> Path:
-        """Where the frames are once `decode_all` has run: uint8 (time, height, width, 3)."""
+        """Where the frames are once `decode_all` has run: (time, height, width, channel)."""
         return cache.entry("frames", digest(self.key, size))
 
-    def frames(self, size: Sequence[int], times: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """The frames on display at ascending `times`, or at every step."""
-        times = np.arange(self.steps) / self.hz if times is None else times
-        wanted, (height, width) = latest(self.edges[:-1], times), size
-        whole, left = (height, width * (2 if self.source.half else 1)), width * (self.source.half == "right")
+    def _wanted(self, times: np.ndarray) -> Iterator[tuple[Path, np.ndarray, np.ndarray]]:
+        """Each part with the numbers of its frames that are on display at ascending `times`, and its edges."""
         try:
-            parts = parts_of(self.source.path)
+            parts, wanted = parts_of(self.source.path), latest(self.edges[:-1], times)
         except MissingError as error:
             raise InputError(
-                f"{self.source.path} is not here, and the cache lacks its frames at {height}x{width}. Run jaxsurg "
-                "prepare with this config where the recordings are."
+                f"{self.source.path} is not here, and the cache lacks its frames at this size. Run jaxsurg prepare "
+                "with this config where the recordings are."
             ) from error
         for path, edges in zip(parts, self.part_edges, strict=True):
             if len(here := wanted[(wanted >= 0) & (wanted < len(edges) - 1)]):
-                decoded = images.decode(path, here, whole) if path.is_dir() else video.decode(path, here, edges, whole)
-                yield from (frame[:, left : left + width] for frame in decoded)
+                yield path, here, edges
             wanted -= len(edges) - 1
+
+    def frames(self, size: Sequence[int], times: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """The frames on display at ascending `times`, or at every step."""
+        height, width = size
+        whole, left = (height, width * (2 if self.source.half else 1)), width * (self.source.half == "right")
+        for path, wanted, edges in self._wanted(np.arange(self.steps) / self.hz if times is None else times):
+            decoded = images.decode(path, wanted, whole) if path.is_dir() else video.decode(path, wanted, edges, whole)
+            yield from (frame[:, left : left + width] for frame in decoded)
 
 
 def room_for(videos: Iterable[Video], size: Sequence[int], cache: Cache) -> int:
     """The bytes of the frames that are not on this host yet."""
-    return sum(
-        {
-            entry: v.steps * size[0] * size[1] * 3 for v in videos if not (entry := v.entry(size, cache)).exists()
-        }.values()
-    )
+    missing = {v.key: v for v in videos if not v.entry(size, cache).exists()}.values()
+    return sum(v.steps * size[0] * size[1] * v.channels * np.dtype(v.dtype).itemsize for v in missing)
+
+
+def frame_store(videos: Mapping[str, Video], size: Sequence[int], cache: Cache) -> Store:
+    return Store({name: v.entry(size, cache) for name, v in videos.items()})
 
 
 def decode_all(videos: Iterable[Video], size: Sequence[int], cache: Cache, log: Log) -> None:
@@ -120,7 +131,7 @@ def decode_all(videos: Iterable[Video], size: Sequence[int], cache: Cache, log: 
             yield frame
 
     def fill(v: Video, advance: Callable[[int], None]) -> None:
-        write_rows(v.entry(size, cache), (pending[v], *size, 3), np.uint8, counted(v.frames(size), advance))
+        write_rows(v.entry(size, cache), (pending[v], *size, v.channels), v.dtype, counted(v.frames(size), advance))
         cache.publish(v.entry(size, cache))
 
     with (

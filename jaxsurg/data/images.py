@@ -1,8 +1,10 @@
 """A folder of numbered images, read as a video."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,17 +38,51 @@ def frame_edges(folder: Path, hz: float | None) -> np.ndarray:
     return np.append(places, places[-1] + 1) / hz
 
 
+@contextmanager
+def _image(path: Path) -> Iterator[Any]:
+    from PIL import Image
+
+    try:
+        with path.open("rb") as file, Image.open(file) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError("frames are at most 8K")
+            yield image
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} cannot be used as a frame ({error}).") from error
+
+
+def size(folder: Path) -> tuple[int, int]:
+    """The first frame's height and width."""
+    with _image(next(iter(numbered(folder).values()))) as image:
+        return image.height, image.width
+
+
+def _pictures(folder: Path, wanted: np.ndarray, picture: Callable[[Any], Any]) -> Iterator[np.ndarray]:
+    files = list(numbered(folder).values())
+    for number, repeats in zip(*np.unique(wanted, return_counts=True)):
+        with _image(files[number]) as image:
+            array = np.asarray(picture(image))
+        yield from [array] * repeats
+
+
 def decode(folder: Path, wanted: np.ndarray, size: Sequence[int]) -> Iterator[np.ndarray]:
     """As `video.decode`."""
     from PIL import Image, ImageOps
 
-    files = list(numbered(folder).values())
-    for number, repeats in zip(*np.unique(wanted, return_counts=True)):
-        try:
-            with files[number].open("rb") as file, Image.open(file) as image:
-                if image.width * image.height > MAX_PIXELS or image.mode.startswith(("I", "F")):
-                    raise ValueError("frames are 8-bit and at most 8K")
-                small = ImageOps.exif_transpose(image).convert("RGB").resize((size[1], size[0]), Image.Resampling.BOX)
-        except (OSError, ValueError, Image.DecompressionBombError) as error:
-            raise InputError(f"{files[number]} cannot be used as a frame ({error}).") from error
-        yield from [np.asarray(small)] * repeats
+    def picture(image: Any) -> Any:
+        if image.mode.startswith(("I", "F")):
+            raise ValueError("colour frames are 8-bit")
+        return ImageOps.exif_transpose(image).convert("RGB").resize((size[1], size[0]), Image.Resampling.BOX)
+
+    return _pictures(folder, wanted, picture)
+
+
+def decode_16(folder: Path, wanted: np.ndarray) -> Iterator[np.ndarray]:
+    """As `video.decode_16`."""
+
+    def picture(image: Any) -> np.ndarray:
+        if not image.mode.startswith("I"):
+            raise ValueError("depth and infrared frames are 16-bit grey, and this is 8-bit or in colour")
+        return np.asarray(image).astype(np.uint16)
+
+    return _pictures(folder, wanted, picture)

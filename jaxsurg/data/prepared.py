@@ -12,14 +12,16 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import Video
+from jaxsurg.data.kinect import Lens, Rig
 from jaxsurg.data.paths import MissingError, parts_of
+from jaxsurg.data.ranging import RangeVideo
 from jaxsurg.data.recording import Dataset, Fold, Recording, Segments, Source
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest, read_json, write_json
 
 FORMAT = 1
-KINDS = (Aligned, Dataset, Fold, Recording, Segments, Source, Span, Video)
-AFTER_READING = ("protocol", "k", "unscored", "score_hz")
+KINDS = (Aligned, Dataset, Fold, Lens, RangeVideo, Recording, Rig, Segments, Source, Span, Video)
+AFTER_READING = ("protocol", "k", "validate", "view", "unscored", "score_hz")
 """The options that a run may choose afresh."""
 
 
@@ -66,7 +68,7 @@ class Prepared:
         absent = {}
         for name, video in self.recordings[recording.id].videos.items() if recording.id in self.recordings else ():
             with suppress(KeyError, ValueError):  # The dataset no longer names it, or names it by an absolute path.
-                source = recording.streams[name]
+                source = recording.source(name) or recording.streams[name]
                 then = replace(video.source, path=video.source.path.relative_to(self.dataset.path))
                 if replace(source, path=Path(source.path.relative_to(root).as_posix())) == then and _absent(source):
                     absent[name] = video

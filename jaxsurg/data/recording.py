@@ -15,7 +15,7 @@ TOLERANCE_S = 2.0
 """How far the streams of a recording may disagree about its start and end, and the longest hole in one."""
 MAX_DURATION_S = 24 * 3600
 MAX_CLASSES = 1000
-VIDEO_STREAMS = ("video",)
+VIDEO_STREAMS = ("video", "depth", "ir")
 
 
 def step_count(duration_s: float, hz: float) -> int:
@@ -100,11 +100,18 @@ class Source:
 
 @dataclass(frozen=True)
 class Recording:
-    """One case or trial. Streams are "video", "kinematics", "features" and "labels"."""
+    """One case or trial. Streams are those of a manifest, such as "video", "depth" and "labels"."""
 
     id: str
     group: str
     streams: Mapping[str, Source]
+    view: str = ""
+    """Which of a case's cameras it is."""
+
+    def source(self, stream: str) -> Source | None:
+        """Depth and infrared that are not named may be further tracks of an MKV that is."""
+        named = (self.streams[name] for name in VIDEO_STREAMS if name in self.streams and stream in VIDEO_STREAMS[1:])
+        return self.streams.get(stream) or next((s for s in named if s.path.suffix.lower() == ".mkv"), None)
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,11 @@ class Fold:
     name: str
     train: tuple[str, ...]
     test: tuple[str, ...]
+    validation: tuple[str, ...] = ()
+
+    @property
+    def held_out(self) -> tuple[str, ...]:
+        return self.test + self.validation
 
 
 @dataclass(frozen=True)
@@ -136,7 +148,11 @@ class Dataset:
             return tuple(i for i in ids if i not in gone)
 
         splits = {
-            name: tuple(Fold(fold.name, kept(fold.train), kept(fold.test)) for fold in folds if kept(fold.test))
+            name: tuple(
+                Fold(fold.name, kept(fold.train), kept(fold.test), kept(fold.validation))
+                for fold in folds
+                if kept(fold.test)
+            )
             for name, folds in self.splits.items()
         }
         return replace(self, recordings=tuple(r for r in self.recordings if r.id not in gone), splits=splits)

@@ -1,5 +1,6 @@
 """Cross-validation protocols. Only a dataset's own split can put a group on both sides."""
 
+import zlib
 from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
 
@@ -62,3 +63,21 @@ def select(folds: Sequence[Fold], names: Sequence[str] | None) -> tuple[Fold, ..
     if unknown := [name for name in names or () if name not in {fold.name for fold in folds}]:
         raise InputError(f"--folds names {', '.join(unknown)}, and the folds are {', '.join(f.name for f in folds)}.")
     return tuple(fold for fold in folds if not names or fold.name in names)
+
+
+def with_validation(folds: Sequence[Fold], recordings: Sequence[Recording], rotate: bool) -> tuple[Fold, ...]:
+    """Moves groups from training to validation: those that the next fold tests, or else one, by the fold's name."""
+    groups, changed = {r.id: r.group for r in recordings}, []
+    for fold, after in zip(folds, [*folds[1:], *folds[:1]]):
+        choices = sorted({groups[i] for i in fold.train}, key=natural) or [""]
+        chosen = {groups[i] for i in after.test} if rotate else {choices[zlib.crc32(fold.name.encode()) % len(choices)]}
+        train, validation = (tuple(i for i in fold.train if (groups[i] in chosen) == side) for side in (False, True))
+        changed.append(Fold(fold.name, train, fold.test, validation))
+    return tuple(changed)
+
+
+def of_view(dataset: Dataset, view: str | None) -> Dataset:
+    views = dict.fromkeys(r.view for r in dataset.recordings if r.view)
+    if view and view not in views:
+        raise InputError(f"data.view is {view!r}, and {dataset.path} has {', '.join(views) or 'no views'}.")
+    return dataset.without(r.id for r in dataset.recordings if view and r.view != view)

@@ -1,9 +1,9 @@
 """Reading and writing video. The only module that imports PyAV, and it does so on first use."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,28 @@ from jaxsurg.errors import InputError
 from jaxsurg.storage import on_bucket
 
 MAX_PIXELS = 8192 * 4320
+TRACKS = ("COLOR", "DEPTH", "IR")
+"""The titles of an Azure Kinect's tracks. Of any other file, the first video track is read."""
+
+
+class NoTrackError(InputError):
+    """An Azure Kinect's recording lacks a track."""
+
+
+class Header(NamedTuple):
+    size: tuple[int, int]
+    """Height and width."""
+    calibration: bytes | None
+    kinect: bool
+
+
+def _titled(container: Any) -> dict[str, Any]:
+    titles = {stream.metadata.get("title"): stream for stream in container.streams.video}
+    return {title: titles[title] for title in TRACKS if title in titles}
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[tuple[Any, Any]]:
+def _open(path: Path, track: str) -> Iterator[tuple[Any, Any]]:
     import av
 
     try:
@@ -24,9 +42,14 @@ def _open(path: Path) -> Iterator[tuple[Any, Any]]:
             # Playlists and the like could otherwise make FFmpeg open network addresses.
             av.open(file, "r", options={"protocol_whitelist": "file"}) as container,
         ):
-            if not container.streams.video or container.streams.video[0].codec_context is None:
+            if (titled := _titled(container)) and track not in titled:
+                raise NoTrackError(f"{path} has no {track} track, only {' and '.join(titled)}.")
+            stream = titled.get(track) or next(iter(container.streams.video), None)
+            if stream is None or stream.codec_context is None:
                 raise InputError(f"{path} holds no video that can be decoded.")
-            yield container, container.streams.video[0]
+            if track != "COLOR" and not (form := stream.codec_context.pix_fmt or "unknown").startswith("gray16"):
+                raise InputError(f"{path} has {form} frames, and depth and infrared are 16-bit grey.")
+            yield container, stream
     except av.FFmpegError as error:
         raise InputError(f"{path} is truncated, damaged or not a video ({error.strerror}).") from error
 
@@ -36,67 +59,81 @@ def _declared_duration(container: Any, stream: Any) -> float:
         return float(stream.frames / stream.average_rate)
     if stream.duration:
         return float(stream.duration * stream.time_base)
-    return (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0.0
+    return (container.duration or 0) / 1e6 if len(container.streams) == 1 or _titled(container) else 0.0
 
 
-def require_within_limits(path: Path) -> None:
-    """From the header alone, so that nothing large is read first."""
-    with _open(path) as (container, stream):
+def header(path: Path, track: str = "COLOR") -> Header:
+    """Refuses a file that is past the limits, before anything large is read."""
+    with _open(path, track) as (container, stream):
         width, height = stream.codec_context.width, stream.codec_context.height
         if width * height > MAX_PIXELS:
             raise InputError(f"{path} has {width}x{height} frames, and the limit is 8K (8192x4320).")
         if (declared := _declared_duration(container, stream)) > MAX_DURATION_S:
             raise InputError(f"{path} lasts {declared / 3600:.1f} hours, and the limit is 24.")
+        attached = {each.name: each.data for each in container.streams.attachments}
+        return Header((height, width), attached.get("calibration.json"), bool(_titled(container)))
 
 
-def frame_edges(path: Path) -> np.ndarray:
-    """When each frame appears, counted from the first, and then when the last one ends. Decodes nothing."""
-    with _open(path) as (container, stream):
-        declared = _declared_duration(container, stream)
-        stamps, damaged = [], False
-        for packet in container.demux(stream):
+def _paired(times: np.ndarray, leading: np.ndarray) -> np.ndarray:
+    """The sensors of one capture fire a moment apart, so a frame takes the time of the leading track's nearest."""
+    nearest = leading[((leading[1:] + leading[:-1]) / 2).searchsorted(times)]
+    return np.where(np.abs(nearest - times) < max(period(leading) * 0.49, SLACK_S), nearest, times)
+
+
+def frame_edges(path: Path, track: str = "COLOR") -> np.ndarray:
+    """When each frame appears, and then when the last one ends. Decodes nothing.
+
+    Times count from the first frame of the file's leading track, which is the colour if it has several.
+    """
+    with _open(path, track) as (container, stream):
+        declared, first = _declared_duration(container, stream), next(iter(_titled(container).values()), stream)
+        stamps: dict[int, list] = {first.index: [], stream.index: []}
+        damaged = False
+        for packet in container.demux(*(container.streams[index] for index in stamps)):
             if packet.size and not packet.is_discard:
                 # AVI stores no display times, only one slot per frame, which is what dts counts.
-                stamps.append(packet.dts if packet.pts is None or container.format.name == "avi" else packet.pts)
+                untimed = packet.pts is None or container.format.name == "avi"
+                stamps[packet.stream.index].append(packet.dts if untimed else packet.pts)
                 damaged |= packet.is_corrupt
-        if not stamps or None in stamps:
+        if not all(each and None not in each for each in stamps.values()):
             raise InputError(f"{path} has no frames with timestamps. If it is a raw stream, put it in an MP4.")
-        times = np.sort(np.array(stamps, np.float64)) * float(stream.time_base)
-        end = times[-1] + (period(times) or 1 / float(stream.guessed_rate or 1))
+        leading, times = (np.sort(np.array(stamps[s.index], np.float64)) * float(s.time_base) for s in (first, stream))
+        times = times if first is stream else _paired(times, leading)
+        # Tracks that end about together end at once, so that they stay in step over consecutive parts.
+        last = max(leading[-1], times[-1]) if leading[-1] - times[-1] < TOLERANCE_S else times[-1]
+        end = last + (period(times) or 1 / float(stream.guessed_rate or 1))
         if damaged or max(end, end - times[0]) < declared - min(TOLERANCE_S, declared / 10):
             raise InputError(f"{path} is truncated or damaged: its frames end at {end:.1f} s of {declared:.1f} s.")
-    return np.append(times, end) - times[0]
+    return np.append(times, end) - leading[0]
 
 
-def decode(path: Path, wanted: np.ndarray, edges: np.ndarray, size: Sequence[int]) -> Iterator[np.ndarray]:
-    """The frames with the ascending numbers `wanted`, upright, as RGB of `size` (height, width).
+def _numbered(container: Any, stream: Any, wanted: np.ndarray, edges: np.ndarray) -> Iterator[tuple[int, Any]]:
+    """Decoded frames with their numbers.
 
-    `edges` are the file's `frame_edges`. Frames are counted as they are decoded, and matched by time where the
-    container keeps display times, so that one the decoder drops does not shift the rest.
+    They are counted, and matched by time where the container keeps display times, so that one the decoder drops does
+    not shift the rest. Where each frame is coded alone, only the wanted ones are decoded.
     """
-    from av.video.reformatter import VideoReformatter
+    stream.codec_context.thread_count = 1
+    if stream.codec_context.codec.intra_only:
+        needed, packets = set(wanted.tolist()), (p for p in container.demux(stream) if p.size and not p.is_discard)
+        yield from ((n, frame) for n, packet in enumerate(packets) if n in needed for frame in packet.decode())
+        return
+    timed, zero, number = container.format.name != "avi", None, -1
+    for frame in container.decode(stream):
+        number += 1
+        if timed and frame.time is not None and not _titled(container):
+            zero = frame.time if zero is None else zero
+            number = max(number, int(edges.searchsorted(frame.time - zero - SLACK_S)))
+        yield number, frame
 
-    reformatter, done, number, image = VideoReformatter(), 0, -1, None
 
-    def picture(frame: Any) -> np.ndarray:
-        turns = round(frame.rotation / 90) % 4
-        height, width = size[::-1] if turns % 2 else size
-        small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
-        return np.rot90(small.to_ndarray(), turns)
-
-    with _open(path) as (container, stream):
-        stream.codec_context.thread_count = 1
-        timed, zero, frame = container.format.name != "avi", None, None
-        for frame in container.decode(stream):
-            number += 1
-            if timed and frame.time is not None:
-                zero = frame.time if zero is None else zero
-                number = max(number, int(edges.searchsorted(frame.time - zero - SLACK_S)))
-            image = None
-            while done < len(wanted) and wanted[done] <= number:
-                image = picture(frame) if image is None else image
-                done += 1
-                yield image
+def _pictures(path: Path, wanted: np.ndarray, edges: np.ndarray, track: str, picture: Any) -> Iterator[np.ndarray]:
+    with _open(path, track) as (container, stream):
+        done, number, frame = 0, -1, None
+        for number, frame in _numbered(container, stream, wanted, edges):
+            if repeats := int(wanted.searchsorted(number, side="right")) - done:
+                done += repeats
+                yield from [picture(frame)] * repeats
             if done == len(wanted):
                 return
         if frame is None or edges[wanted[-1]] - edges[number] > TOLERANCE_S:
@@ -104,14 +141,55 @@ def decode(path: Path, wanted: np.ndarray, edges: np.ndarray, size: Sequence[int
         yield from [picture(frame)] * (len(wanted) - done)
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], fps: int) -> None:
-    """Encodes RGB frames as H.264."""
+def decode(path: Path, wanted: np.ndarray, edges: np.ndarray, size: Sequence[int]) -> Iterator[np.ndarray]:
+    """The frames with the ascending numbers `wanted`, upright, as RGB of `size` (height, width).
+
+    `edges` are the file's `frame_edges`.
+    """
+    from av.video.reformatter import VideoReformatter
+
+    reformatter = VideoReformatter()
+
+    def picture(frame: Any) -> np.ndarray:
+        turns = round(frame.rotation / 90) % 4
+        height, width = size[::-1] if turns % 2 else size
+        small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+        return np.rot90(small.to_ndarray(), turns)
+
+    return _pictures(path, wanted, edges, "COLOR", picture)
+
+
+def decode_16(path: Path, wanted: np.ndarray, edges: np.ndarray, track: str) -> Iterator[np.ndarray]:
+    """As `decode`, for a 16-bit track at its own size."""
+    return _pictures(path, wanted, edges, track, lambda frame: frame.to_ndarray())
+
+
+def write_tracks(
+    path: Path, captures: Iterable[Mapping[str, np.ndarray]], fps: int, attached: bytes | None = None
+) -> None:
+    """Encodes tracks under their titles, with a calibration `attached`. RGB is H.264, and 16-bit grey loses nothing."""
     import av
 
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", fps, options={"preset": "veryfast", "crf": "20", "threads": "1"})
-        for i, image in enumerate(frames):
-            if i == 0:
-                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
-        container.mux(stream.encode())
+        streams: dict[str, Any] = {}
+        for capture in captures:
+            for title, image in capture.items() if not streams else ():
+                codec = ("libx264", {"preset": "veryfast", "crf": "20"}) if image.ndim == 3 else ("ffv1", {})
+                stream: Any = container.add_stream(codec[0], fps, options=codec[1] | {"threads": "1"})
+                stream.height, stream.width = image.shape[:2]
+                stream.pix_fmt = "yuv420p" if image.ndim == 3 else "gray16le"
+                stream.metadata.update({"title": title} if title else {})
+                streams[title] = stream
+            if attached:
+                container.add_attachment("calibration.json", "application/octet-stream", attached)
+                attached = None
+            for title, image in capture.items():
+                frame = av.VideoFrame.from_ndarray(image, "rgb24" if image.ndim == 3 else "gray16le")
+                container.mux(streams[title].encode(frame))
+        for stream in streams.values():
+            container.mux(stream.encode())
+
+
+def write_video(path: Path, frames: Iterable[np.ndarray], fps: int) -> None:
+    """Encodes RGB frames as H.264."""
+    write_tracks(path, ({"": frame} for frame in frames), fps)

@@ -140,8 +140,9 @@ def confusion(counts: np.ndarray, classes: Sequence[str], title: str) -> Figure:
 def curves(members: Sequence[Mapping[str, Mapping[str, Sequence[float]]]]) -> Figure:
     """A line for each member, from its curves by stage and scalar."""
     panels = [(stage, scalar) for stage in members[0] for scalar in ("loss", "accuracy")]
-    with _figure(2.4, min(3.2 * len(panels), WIDTH)) as figure:
-        for axes, (stage, scalar) in zip(figure.subplots(1, len(panels)), panels):
+    rows = -(-len(panels) // 4)
+    with _figure(2.4 * rows, min(3.2 * len(panels), WIDTH)) as figure:
+        for axes, (stage, scalar) in zip(figure.subplots(rows, min(len(panels), 4), squeeze=False).flat, panels):
             for member in members:
                 axes.plot(member[stage]["step"], member[stage][scalar], color="#2171b5", alpha=0.5, linewidth=1)
             axes.set(title=f"{stage}: training {scalar}", xlabel="step")

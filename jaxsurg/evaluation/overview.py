@@ -56,14 +56,16 @@ def check(
 ) -> dict[str, Any]:
     """Opens a dataset as `train` would, and lists its "recordings", "classes", "folds", "notes" and "problems".
 
-    Of the config's streams, it looks at those that the dataset has. `picture` names a file for a timeline.
+    It looks at the streams that the dataset has, or those of them that `config` chooses.
+    `picture` names a file for a timeline.
     """
     config = config or DataConfig()
     if faults := list(options.faults(config, "data.")):
         raise InputError("\n".join(faults))
     dataset = open_dataset(folder, config).without(exclude)
     present = {"video" if name == "features" else name for r in dataset.recordings for name in r.streams}
-    config = replace(config, streams=tuple(name for name in config.streams if name in present) or config.streams)
+    wanted = (*config.streams, "depth", "ir", "boxes") if config.streams == DataConfig().streams else config.streams
+    config = replace(config, streams=tuple(name for name in wanted if name in present) or config.streams)
     data = check_dataset(dataset, config, Cache(cache))
     rows, classes = [], dict.fromkeys(data.classes(list(data.recordings)), 0.0)
     for r in data.recordings.values():

@@ -2,11 +2,13 @@
 
 import csv
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxsurg.data.labels import as_text
 from jaxsurg.storage import as_path, atomic
@@ -29,7 +31,7 @@ class Prediction:
     probabilities: np.ndarray
     """(time, class)"""
     attention: np.ndarray
-    """(time, node): how much of the graph's attention each input gets."""
+    """(time, node): how much of the graph's attention each input gets. It may have no nodes."""
 
     @property
     def times(self) -> np.ndarray:
@@ -54,3 +56,21 @@ class Prediction:
                 block = self.probabilities[at : at + ROWS_AT_ONCE]
                 rows = zip(times[at:], block.argmax(1), block.tolist())
                 file.writelines(line % (time, names[best], row[best], *row) for time, best, row in rows)
+
+
+def averaged(predictions: Iterable[Prediction], classes: Sequence[str]) -> Prediction:
+    """Of several models, each of which may know only some of `classes`."""
+    total: Any = 0
+    attention: Any = 0
+    count = 0
+    for each in predictions:
+        placed = np.zeros((len(each.probabilities), len(classes)), np.float32)
+        placed[:, [classes.index(name) for name in each.classes]] = each.probabilities
+        total, attention, count = total + placed, attention + each.attention, count + 1
+    return replace(each, classes=classes, probabilities=total / count, attention=attention / count)
+
+
+def read_probabilities(path: Path) -> pd.DataFrame:
+    """A file that `to_csv` wrote, without its label and confidence. A class's column is p_<class>."""
+    with path.open("rb") as file:
+        return pd.read_csv(file, usecols=lambda name: name not in ("label", "confidence"), keep_default_na=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from jaxsurg.evaluation.scoring import Pair
 from jaxsurg.storage import files_in, read_json
 
 FORMAT = 1
+FOLDERS = {"test": "predictions", "validation": "validation"}
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
@@ -39,17 +41,16 @@ class Run:
     members: Mapping[str, Any]
     """The model.json of each finished member, under a name such as fold-B/seed-0."""
 
-    def predictions(self) -> Iterator[tuple[str, str, Path]]:
-        """Each member and test recording, with the file of the one's prediction of the other."""
+    def predictions(self, side: str = "test") -> Iterator[tuple[str, str, Path]]:
+        """Each member and recording on one side of its split, with the file of the one's prediction of the other."""
         for member in self.members:
-            for name in self.folds[fold_and_seed(member)[0]]["test"]:
-                yield member, name, self.folder / member / "predictions" / f"{name}.csv"
+            for name in self.folds[fold_and_seed(member)[0]].get(side, ()):
+                yield member, name, self.folder / member / FOLDERS[side] / f"{name}.csv"
 
-    def pairs(self) -> Iterator[Pair]:
-        for member, name, file in self.predictions():
-            yield Pair(
-                name, read_labels(self.folder / "truth" / f"{name}.csv"), read_labels(file), *fold_and_seed(member)
-            )
+    def pairs(self, side: str = "test") -> Iterator[Pair]:
+        truth = cache(lambda name: read_labels(self.folder / "truth" / f"{name}.csv"))
+        for member, name, file in self.predictions(side):
+            yield Pair(name, truth(name), read_labels(file), *fold_and_seed(member))
 
 
 def read_run(folder: Path) -> Run:

@@ -134,5 +134,7 @@ def score_pairs(pairs: Iterable[Pair], convention: Convention) -> dict[str, Any]
 def headline(results: Mapping[str, Any]) -> str:
     if not (metrics := results["metrics"]):
         return "There are no labelled test recordings to score."
-    scores = ", ".join(f"{name} {metrics[name]['mean']:.1f} ± {metrics[name]['std']:.1f}" for name in HEADLINE)
-    return f"{scores} (mean ± standard deviation over {metrics['accuracy']['n']} recordings; {results['convention']})."
+    shown = results.get("headline", HEADLINE)
+    scores = ", ".join(f"{name} {metrics[name]['mean']:.1f} ± {metrics[name]['std']:.1f}" for name in shown)
+    over = "folds" if metrics["accuracy"]["over"].startswith("folds") else "recordings"
+    return f"{scores} (mean ± standard deviation over {metrics['accuracy']['n']} {over}; {results['convention']})."

@@ -75,7 +75,7 @@ def cross_validate(
         cleanup.enter_context(run_folder.claim(out, {"method": config.method, **asdict(config)}, described, hosts, log))
         if hosts.leads:
             cleanup.enter_context(log.kept_in(out / "train.log"))
-            results.save_truth(out, checked)
+            results.save_truth(out, checked, config)
         with ExitStack() as tracing, memory.advising("predicting", "Free the devices of other programs, and resume."):
             if profile and hosts.leads:
                 folder = tracing.enter_context(staged(out / "profile"))

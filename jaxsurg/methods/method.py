@@ -8,7 +8,9 @@ from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.config import DataConfig
+from jaxsurg.data.recording import Segments
 from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.evaluation.runs import Run
 from jaxsurg.progress import Log
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
@@ -20,7 +22,7 @@ class Trained(NamedTuple):
     nodes: Sequence[str]
     """Names for the columns of `Prediction.attention`."""
     predictions: Iterator[tuple[str, Prediction]]
-    """Of its test recordings."""
+    """Of its test and validation recordings."""
 
 
 class Job(Protocol):
@@ -52,7 +54,13 @@ class Config(Protocol):
 
     def job(self, data: Checked, members: Sequence[Member], engine: Engine) -> Job: ...
 
+    def scored(self, recording: Aligned) -> Segments:
+        """The labels that its predictions of a recording are scored against."""
+
+    def summary(self, run: Run, side: str) -> dict[str, Any]:
+        """What replaces or joins the scores by recording in results.json, for "test" or "validation"."""
+
     def predict(
         self, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
     ) -> Iterator[Prediction]:
-        """What each member of a run, given by its name with its classes, makes of a new recording."""
+        """What each member of a run, given by its name with its classes, makes of a new, decoded recording."""

@@ -1,6 +1,7 @@
 """A finished run, as a model to predict with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,23 @@ from typing import Any
 import numpy as np
 
 from jaxsurg import options
-from jaxsurg.data.align import align
+from jaxsurg.data.align import Aligned, align
 from jaxsurg.data.cache import Cache
+from jaxsurg.data.frames import decode_all, room_for
 from jaxsurg.data.paths import natural
+from jaxsurg.data.ranging import RangeVideo
 from jaxsurg.data.recording import Recording, Source
 from jaxsurg.errors import InputError
-from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.evaluation.predictions import Prediction, averaged
 from jaxsurg.evaluation.runs import fold_and_seed, read_run
 from jaxsurg.methods.grad import GradConfig
 from jaxsurg.methods.method import Config
+from jaxsurg.methods.sensors import SensorsConfig
 from jaxsurg.progress import Log
-from jaxsurg.storage import as_path
+from jaxsurg.storage import as_path, require_space
 from jaxsurg.training import devices
 
-METHODS: dict[str, type[Config]] = {GradConfig.method: GradConfig}
+METHODS: dict[str, type[Config]] = {kind.method: kind for kind in (GradConfig, SensorsConfig)}
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,15 @@ class Model:
     def classes(self) -> list[str]:
         return sorted({name for member in self.members.values() for name in member["classes"]}, key=natural)
 
-    def _sources(self, files: Mapping[str, Any], hz: float | None, offsets: Mapping[str, float]) -> dict[str, Source]:
+    def _recording(self, files: Mapping[str, Any], hz: float | None, offsets: Mapping[str, float]) -> Recording:
         trained = next(iter(self.members.values()))["streams"]
-        if {name for name, path in files.items() if path} != set(trained):
+        given = Recording("", "", {name: Source(as_path(path)) for name, path in files.items() if path})
+        used = {name: source for name in trained if (source := given.source(name))}
+        # Beside depth, colour is used only for the shape of its view.
+        helping = {"video", "depth", "calibration"} if {"depth", "ir"} & set(trained) else set()
+        if len(used) < len(trained) or any(
+            s not in used.values() for n, s in given.streams.items() if n not in helping
+        ):
             wanted = " and ".join(f"--{name}" for name in trained)
             raise InputError(
                 f"{self.folder} was trained on {' and '.join(trained)}, so it takes {wanted}, and no other."
@@ -50,16 +60,50 @@ class Model:
         ):
             raise InputError("An offset is a number of seconds for a stream that the run reads, and --hz is above 0.")
         several = len({fold_and_seed(member)[0] for member in self.members}) > 1
-        sources = {}
+        sources = dict(given.streams)
         for name, form in trained.items():
-            if form["per_fold"] and several and "{fold}" not in str(files[name]):
+            if form["per_fold"] and several and "{fold}" not in str(used[name].path):
                 raise InputError(
                     f"Each fold of {self.folder} has its own {name}. Put {{fold}} in the path, or give --fold."
                 )
             header = form["header"] and tuple(form["header"])
-            source = Source(as_path(files[name]), hz or form["hz"], offsets.get(name, 0.0), header)
+            source = Source(
+                used[name].path,
+                hz or form["hz"],
+                offsets.get(name, offsets.get("video", 0.0) if name not in given.streams else 0.0),
+                header,
+            )
             sources[name] = replace(source, half=form["half"], time_last=form["time_last"])
-        return sources
+        return Recording("new", "new", sources)
+
+    @contextmanager
+    def opened(
+        self,
+        files: Mapping[str, Any],
+        hz: float | None,
+        offsets: Mapping[str, float],
+        cache: Path | str | None,
+        log: Log,
+    ) -> Iterator[tuple[Aligned, Cache]]:
+        """A new recording, decoded into a cache that is deleted afterwards."""
+        first, given = next(iter(self.members.values())), self._recording(files, hz, offsets)
+        data, size = replace(self.config.data, columns=tuple(first["columns"])), self.config.frame_size
+        shared, folds = Cache(cache), list(dict.fromkeys(fold_and_seed(member)[0] for member in self.members))
+        devices.configure(shared.folder / "compiled")
+        with shared.scratch() as scratch:
+            recording = align(given, list(first["streams"]), data, folds, scratch)
+            for name, video in recording.videos.items():
+                if isinstance(video, RangeVideo) and video.registered != first["streams"][name]["registered"]:
+                    views = ("its own camera's view", "the colour camera's")[:: -1 if video.registered else 1]
+                    advice = "" if video.registered else " Give its calibration.json with --calibration."
+                    recording.problems.append(
+                        f"{video.source.path} is in {views[0]}, and the run learnt {views[1]}.{advice}"
+                    )
+            if recording.problems:
+                raise InputError("\n".join(recording.problems))
+            require_space({scratch.folder: room_for(recording.videos.values(), size, scratch)})
+            decode_all(recording.videos.values(), size, scratch, log)
+            yield recording, scratch
 
     def predict(
         self,
@@ -67,6 +111,9 @@ class Model:
         kinematics: Path | str | None = None,
         features: Path | str | None = None,
         *,
+        depth: Path | str | None = None,
+        ir: Path | str | None = None,
+        calibration: Path | str | None = None,
         hz: float | None = None,
         offsets_s: Mapping[str, float] | None = None,
         cache: Path | str | None = None,
@@ -74,22 +121,14 @@ class Model:
     ) -> Prediction:
         """Predicts one recording from the streams that the run was trained on, each a file or a glob of parts.
 
-        `hz` is the rate of files that carry no times, if it is not that of training. Nothing of the recording is kept.
+        An MKV gives whichever of depth and infrared are not named. `hz` is the rate of files that carry no times, if
+        it is not that of training. Nothing of the recording is kept.
         """
-        sources = self._sources({"video": video, "kinematics": kinematics, "features": features}, hz, offsets_s or {})
-        data = replace(self.config.data, columns=tuple(next(iter(self.members.values()))["columns"]))
-        shared, folds = Cache(cache), list(dict.fromkeys(fold_and_seed(member)[0] for member in self.members))
-        devices.configure(shared.folder / "compiled")
-        with shared.scratch() as scratch:
-            recording = align(Recording("new", "new", sources), list(sources), data, folds, scratch)
-            if recording.problems:
-                raise InputError("\n".join(recording.problems))
-            known, classes = {name: member["classes"] for name, member in self.members.items()}, self.classes
-            total, attention = np.zeros((recording.steps, len(classes)), np.float32), np.zeros(1, np.float32)
-            for each in self.config.predict(self.folder, known, recording, scratch, Log(quiet)):
-                total[:, [classes.index(name) for name in each.classes]] += each.probabilities
-                attention = attention + each.attention
-        return Prediction(data.hz, classes, total / len(known), attention / len(known))
+        files = {"video": video, "kinematics": kinematics, "features": features}
+        files |= {"depth": depth, "ir": ir, "calibration": calibration}
+        known, log = {name: member["classes"] for name, member in self.members.items()}, Log(quiet)
+        with self.opened(files, hz, offsets_s or {}, cache, log) as (recording, scratch):
+            return averaged(self.config.predict(self.folder, known, recording, scratch, log), self.classes)
 
 
 def load(run: Path | str, fold: str | None = None, seed: int | None = None) -> Model:

@@ -11,8 +11,9 @@ import numpy as np
 
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.labels import write_labels
+from jaxsurg.data.ranging import RangeVideo
 from jaxsurg.evaluation.report import report
-from jaxsurg.evaluation.runs import FORMAT, read_run, read_versioned
+from jaxsurg.evaluation.runs import FOLDERS, FORMAT, Run, read_run, read_versioned
 from jaxsurg.evaluation.scoring import Convention, headline, score_pairs
 from jaxsurg.methods.method import Config, Trained
 from jaxsurg.storage import files_in, write_array, write_json
@@ -28,29 +29,33 @@ def is_finished(run: Path, member: Member) -> bool:
     return (run / member.name / "model.json").exists()
 
 
-def save_truth(run: Path, data: Checked) -> None:
+def save_truth(run: Path, data: Checked, config: Config) -> None:
     """Keeps the test labels, so that the run can be scored and drawn without the dataset."""
-    for name in {name for fold in data.folds for name in fold.test}:
+    for name in {name for fold in data.folds for name in fold.held_out}:
         if not (path := run / "truth" / f"{name}.csv").exists():
-            write_labels(path, data.recordings[name].labels)
+            write_labels(path, config.scored(data.recordings[name]))
 
 
 def save_member(run: Path, trained: Trained, data: Checked) -> None:
     """Writes the predictions, and last model.json, which marks the member as finished."""
     folder = run / trained.member.name
     for name, prediction in trained.predictions:
-        prediction.to_csv(folder / "predictions" / f"{name}.csv")
-        write_array(folder / "attention" / f"{name}.npy", prediction.attention.astype(np.float16))
+        side = "test" if name in trained.member.fold.test else "validation"
+        prediction.to_csv(folder / FOLDERS[side] / f"{name}.csv")
+        if trained.nodes:
+            write_array(folder / "attention" / f"{name}.npy", prediction.attention.astype(np.float16))
     training = [r for r in data.dataset.recordings if r.id in set(trained.member.fold.train)]
     streams = {}
     for stream in data.streams:
-        rates, source = {r.streams[stream].hz for r in training}, training[0].streams[stream]
+        sources = [source for r in training if (source := r.source(stream))]
+        rates, source, video = {s.hz for s in sources}, sources[0], data.recordings[training[0].id].videos.get(stream)
         streams[stream] = {
             "hz": source.hz if len(rates) == 1 else None,
             "header": source.columns,
             "half": source.half,
             "time_last": source.time_last,
             "per_fold": "{fold}" in str(source.path),
+            **({"registered": video.registered} if isinstance(video, RangeVideo) else {}),
         }
     model = {
         "format": FORMAT,
@@ -61,6 +66,11 @@ def save_member(run: Path, trained: Trained, data: Checked) -> None:
         "curves": {path.stem: load_curves(path) for path in files_in(folder) if path.suffix == ".safetensors"},
     }
     write_json(folder / "model.json", model)
+
+
+def _validation(config: Config, run: Run, convention: Convention) -> dict[str, Any]:
+    summary = config.summary(run, "validation") or score_pairs(run.pairs("validation"), convention)
+    return {"metrics": summary["metrics"]}
 
 
 def conclude(config: Config, data: Checked, members: Sequence[Member], engine: Engine) -> dict[str, Any]:
@@ -80,6 +90,8 @@ def conclude(config: Config, data: Checked, members: Sequence[Member], engine: E
         "protocol": data.protocol,
         "members": list(run.members),
         **score_pairs(pairs, convention),
+        **config.summary(run, "test"),
+        **({"validation": _validation(config, run, convention)} if any(run.predictions("validation")) else {}),
         **({"with_unscored": score_pairs(pairs, replace(convention, ignore=()))} if convention.ignore else {}),
         "seconds": read_versioned(stored)["seconds"] if idle else log.seconds(),
         "device": devices.describe(),

@@ -52,3 +52,16 @@ class Classifier(nn.Module):
         kernel = self.param("kernel", uniform(x.shape[-1]), (len(known), x.shape[-1]))
         bias = self.param("bias", nn.initializers.zeros, (len(known),))
         return jnp.where(known[None], x.astype(jnp.float32) @ kernel.T + bias[None], ABSENT_LOGIT)
+
+
+class Head(nn.Module):
+    """A classifier after any hidden layers, with dropout before each."""
+
+    rate: float
+    hidden: tuple[int, ...] = ()
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "b c"], known: Array) -> Float[Array, "b classes"]:
+        for width in self.hidden:
+            x = nn.relu(Linear(width)(dropout(self, self.rate, x)))
+        return Classifier()(dropout(self, self.rate, x), known)

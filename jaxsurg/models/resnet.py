@@ -1,48 +1,19 @@
 """ResNet-18 (He et al. 2016), with layers named as in torchvision and timm."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import unflatten_dict
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from jaxsurg.models.conv_norm import ConvNorm
 from jaxsurg.ops.conv import conv2d, stem_conv
-from jaxsurg.ops.norm import batch_norm
 from jaxsurg.ops.pool import max_pool
-
-EPSILON = 1e-5
-MOMENTUM = 0.9
-
-
-class ConvNorm(nn.Module):
-    """A convolution and its batch norm, which outside training is folded into the kernel."""
-
-    width: int
-    size: int
-    convolve: Callable[[Array, Array], Array]
-
-    @nn.compact
-    def __call__(self, x: Array, train: bool) -> Array:
-        init = nn.initializers.variance_scaling(2, "fan_out", "uniform")
-        kernel = self.param("kernel", init, (self.size, self.size, x.shape[-1], self.width))
-        scale = self.param("scale", nn.initializers.ones, (self.width,))
-        bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        mean = self.variable("batch_stats", "mean", jnp.zeros, (self.width,))
-        var = self.variable("batch_stats", "var", jnp.ones, (self.width,))
-        if not train:
-            gain = scale * jax.lax.rsqrt(var.value + EPSILON)
-            y = self.convolve(x, (kernel * gain[None, None, None]).astype(x.dtype))
-            return y + (bias - mean.value * gain).astype(x.dtype)[None, None, None]
-        y, batch_mean, batch_var = batch_norm(self.convolve(x, kernel.astype(x.dtype)), scale, bias, EPSILON)
-        mean.value = MOMENTUM * mean.value + (1 - MOMENTUM) * batch_mean
-        var.value = MOMENTUM * var.value + (1 - MOMENTUM) * batch_var
-        return y
 
 
 class BasicBlock(nn.Module):
@@ -54,10 +25,10 @@ class BasicBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         strided = partial(conv2d, stride=self.stride)
-        y = nn.relu(ConvNorm(self.width, 3, strided, name="conv1")(x, train))
-        y = ConvNorm(self.width, 3, conv2d, name="conv2")(y, train)
+        y = nn.relu(ConvNorm((3, 3, x.shape[-1], self.width), strided, name="conv1")(x, train))
+        y = ConvNorm((3, 3, self.width, self.width), conv2d, name="conv2")(y, train)
         if self.stride > 1:
-            x = ConvNorm(self.width, 1, strided, name="downsample")(x, train)
+            x = ConvNorm((1, 1, x.shape[-1], self.width), strided, name="downsample")(x, train)
         return nn.relu(x + y)
 
 
@@ -72,7 +43,8 @@ class ResNet18(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "b h w 3"], train: bool) -> Float[Array, "b features"]:
         # ReLU commutes with the pool, and after it touches a quarter of the values.
-        x = nn.relu(max_pool(ConvNorm(self.width, 7, stem_conv, name="conv1")(images.astype(self.dtype), train)))
+        stem = ConvNorm((7, 7, 3, self.width), stem_conv, name="conv1")
+        x = nn.relu(max_pool(stem(images.astype(self.dtype), train)))
         kind = nn.remat(BasicBlock, static_argnums=(2,)) if self.remat else BasicBlock
         for stage in range(4):
             for block in range(2):

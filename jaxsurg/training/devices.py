@@ -13,6 +13,7 @@ from jaxsurg.data.frames import usable_cores
 
 Precision = Literal["auto", "float32", "bfloat16"]
 MOST_CPU_DEVICES = 8
+SMALL_STEP = 2**23
 
 
 def configure(compilation_cache: Path) -> None:
@@ -45,3 +46,16 @@ def free_memory() -> int | None:
 
 def describe() -> str:
     return f"{usable_cores()} CPU cores" if on_cpu() else f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+
+
+def inference_batch(pixels: int) -> int:
+    """How many images or clips of so many pixels a device takes at once. More would overflow a core's cache."""
+    return min(max((4 if on_cpu() else 256) * 224**2 // pixels, 1), 64 if on_cpu() else 256)
+
+
+def stacks(values: int) -> bool:
+    """Whether to stack convolutional networks whose batches have so many pixels times channels.
+
+    Up to a point, a CPU is faster with a member on each core than sharing a batch.
+    """
+    return on_cpu() and values <= SMALL_STEP

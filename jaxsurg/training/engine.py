@@ -1,7 +1,7 @@
 """Training a stage's members: which are left, where each resumes, and what is kept of them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,10 +17,12 @@ from jaxsurg.training.board import Board
 from jaxsurg.training.checkpoints import Checkpoints
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.loop import Loop, who
-from jaxsurg.training.stage import Member, Stage
+from jaxsurg.training.stage import Member, Stage, Weights
 from jaxsurg.training.step import Carry, Stepper
 from jaxsurg.training.watch import curves_of
-from jaxsurg.training.weights import save_weights
+from jaxsurg.training.weights import load_weights, save_weights
+
+FROZEN_FILE = "backbone.safetensors"
 
 
 @dataclass
@@ -43,6 +45,12 @@ class Engine:
 
     def weights_file(self, member: Member, stage: str) -> Path:
         return self.folder / member.name / f"{stage}.safetensors"
+
+    def frozen(self, weights: Callable[[], Weights]) -> Weights:
+        """The weights that all members share and none trains. The run keeps the first that it is given."""
+        file = self.folder / FROZEN_FILE
+        self.hosts.from_lead(lambda: None if file.exists() else save_weights(file, weights()))
+        return load_weights(file)
 
     def _checkpoints(self, stage: Stage, member: Member) -> Checkpoints:
         return Checkpoints(self.folder / member.name / f"{stage.name}.checkpoints", self.cache.folder)

@@ -1,4 +1,4 @@
-"""AdamW with a schedule over the share of training done, so that members of any length share a program."""
+"""Optimisers with a schedule over the share of training done, so that members of any length share a program."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from jaxsurg.training.stage import State, Weights
 
 @dataclass(frozen=True)
 class Optimiser:
-    """Adam with decoupled weight decay."""
+    """Adam with decoupled weight decay, or SGD."""
 
     learning_rate: Positive = 1e-4
     weight_decay: NonNegative = 0.0
@@ -24,6 +24,8 @@ class Optimiser:
     """The share of training over which the learning rate rises."""
     clip: Positive | None = None
     """The largest global norm of a gradient."""
+    momentum: Rate | None = None
+    """With a number it is SGD, whose weight decay is an L2 penalty."""
     accumulate: Size = 1
     """How many batches' gradients are averaged for an update. Batch norm still sees one batch at a time."""
 
@@ -32,13 +34,16 @@ class Optimiser:
         if self.schedule == "cosine":
             rate *= (1 + jnp.cos(jnp.pi * jnp.maximum(progress - self.warmup, 0) / (1 - self.warmup))) / 2
         clip = [optax.clip_by_global_norm(self.clip)] if self.clip else []
-        chain = optax.chain(*clip, optax.adamw(rate, weight_decay=self.weight_decay))
+        if self.momentum is None:
+            chain = optax.chain(*clip, optax.adamw(rate, weight_decay=self.weight_decay))
+        else:
+            chain = optax.chain(*clip, optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, self.momentum))
         return optax.MultiSteps(chain, self.accumulate).gradient_transformation() if self.accumulate > 1 else chain
 
 
 def start(optimisers: Mapping[str, Optimiser], params: Mapping[str, Any]) -> dict[str, Any]:
-    """The state of a separate optimiser for each part of `params`."""
-    return {part: optimisers[part].at(0.0).init(params[part]) for part in params}
+    """The state of a separate optimiser for each part of `params`. Parts without one stay as they are."""
+    return {part: optimisers[part].at(0.0).init(params[part]) for part in params if part in optimisers}
 
 
 def minimise(
@@ -54,8 +59,8 @@ def minimise(
         return value, rest
 
     gradients, (scalars, changed) = jax.grad(loss, has_aux=True)(state.weights["params"])
-    params, states = {}, {}
-    for part, old in state.weights["params"].items():
+    params, states = dict(state.weights["params"]), {}
+    for part, old in ((part, params[part]) for part in state.optimisers):
         updates, states[part] = optimisers[part].at(progress).update(gradients[part], state.optimisers[part], old)
         params[part] = optax.apply_updates(old, updates)
     return State(state.weights | changed | {"params": params}, states), scalars

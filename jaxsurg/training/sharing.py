@@ -14,6 +14,7 @@ from jaxsurg.data.checks import Checked, check_dataset, folds_of, streams_of
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import Video, decode_all, usable_cores
 from jaxsurg.data.prepared import KINDS, Prepared
+from jaxsurg.data.ranging import open_stream
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import VIDEO_STREAMS, Recording
 from jaxsurg.errors import InputError
@@ -39,9 +40,9 @@ def open_checked(
 
     def look_at(recording: Recording) -> tuple[str, dict[str, Video]]:
         videos = prepared.absent_videos(recording, folder) if prepared else {}
-        for name in streams & set(recording.streams) - set(videos):
+        for name in filter(recording.source, streams - set(videos)):
             with suppress(InputError, OSError):  # `align` meets it again, and lists it with the other problems.
-                videos[name] = Video.open(recording.streams[name], config.hz, cache)
+                videos[name] = open_stream(recording, name, config.hz, cache)
         return recording.id, videos
 
     with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:

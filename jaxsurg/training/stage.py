@@ -48,10 +48,12 @@ class Stage(Protocol):
     """What a batch holds, in the plural."""
     items: int
     """How many of those a batch holds."""
-    scalars: tuple[str, ...]
-    """What `update` reports, "loss" among them."""
     lighter: str
     """What to change if it runs out of memory."""
+
+    @property
+    def scalars(self) -> tuple[str, ...]:
+        """What `update` reports, "loss" among them."""
 
     @property
     def stores(self) -> Mapping[str, Store]: ...

@@ -62,7 +62,7 @@ def test_training_needs_only_the_prepared_cache(dataset, expected, bucket, tmp_p
     monkeypatch.delattr(video, "_open")
     train(dataset, tmp_path / "run", cache)
     assert predictions(tmp_path / "run") == expected
-    with pytest.raises(InputError, match="lacks its frames at 24x24"):
+    with pytest.raises(InputError, match="lacks its frames at this size"):
         train(dataset, tmp_path / "larger", cache, "--frames.size 24 24")
     with pytest.raises(InputError, match="no such f"):
         train(dataset, tmp_path / "faster", cache, "--data.hz 10")

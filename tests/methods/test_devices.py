@@ -3,9 +3,8 @@
 import pytest
 
 from jaxsurg.data.checks import check_dataset
-from jaxsurg.data.frames import decode_all
+from jaxsurg.data.frames import decode_all, frame_store
 from jaxsurg.data.readers import open_dataset
-from jaxsurg.methods.grad.features import frame_store
 from jaxsurg.methods.grad.frames import FrameStage
 from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import member_inputs
@@ -29,7 +28,7 @@ def job(simulated, tmp_path, cache, log):
 def frame_stage(job):
     cache = job.engine.cache
     decode_all(list(job.videos.values()), job.config.frames.size, cache, job.engine.log)
-    return FrameStage(job.backbones, frame_store(job.videos, job.backbones, cache), job.data, job.targets)
+    return FrameStage(job.backbones, frame_store(job.videos, job.config.frames.size, cache), job.data, job.targets)
 
 
 def test_sharing_a_batch_between_devices_gathers_nothing_and_changes_nothing(job):

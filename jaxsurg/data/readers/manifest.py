@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from jaxsurg.data.config import DataConfig
@@ -13,8 +14,8 @@ from jaxsurg.data.tables import NUMBER, Table, parse, read_text, sniff, spelling
 from jaxsurg.errors import InputError
 
 LAYOUT = "a folder with a manifest.csv"
-STREAMS = ("video", "kinematics", "features", "labels")
-COLUMNS = ("id", "group", "split", "hz", *STREAMS, *(f"{stream}_offset_s" for stream in STREAMS))
+STREAMS = ("video", "depth", "ir", "kinematics", "boxes", "features", "labels")
+COLUMNS = ("id", "group", "split", "view", "hz", "calibration", *STREAMS, *(f"{stream}_offset_s" for stream in STREAMS))
 SIMULATED_MARK = "SIMULATED.txt"
 SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SIDES |= dict.fromkeys(("val", "valid", "validation"), "validation")
@@ -49,17 +50,17 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
             raise ValueError(f"{name} is {cell!r}, and must be a number{' above 0' if name == 'hz' else ''}.")
         return value
 
-    for name in ("id", "group", "split"):
+    for name in ("id", "group", "split", "view"):
         if name in row and not FILE_NAME.fullmatch(row[name]):
             raise ValueError(
                 f"{name} is {row[name]!r}. It names files, so it needs 1 to 100 characters, no slash and no dot first."
             )
     streams = {
         name: Source(folder / row[name].replace("\\", "/"), number("hz"), number(f"{name}_offset_s") or 0.0)
-        for name in STREAMS
+        for name in (*STREAMS, "calibration")
         if row.get(name)
     }
-    return Recording(row["id"], row.get("group", row["id"]), streams)
+    return Recording(row["id"], row.get("group", row["id"]), streams, row.get("view", ""))
 
 
 def _folds(table: Table, recordings: list[Recording], splits: list[str]) -> tuple[Fold, ...]:
@@ -86,11 +87,23 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
     recordings: list[Recording] = []
     ids: set[str] = set()
     groups: dict[str, str] = {}
+    cases: dict[str, tuple] = {}
+    # A case's views either share its id, or have ids of their own and share its group.
+    by_id = "view" in columns and len(set(columns["id"])) < len(columns["id"])
+    if len(set(columns.get("view", ()))) > 1 and not by_id and not {"group", "split"} & set(columns):
+        raise InputError(
+            f"{table.path} has views, and nothing says which are of one case. Give those one id, or one group."
+        )
     for i, cells in enumerate(zip(*columns.values())):
         try:
             recording = _recording(folder, dict(zip(columns, cells)))
         except ValueError as error:
             raise table.fail(i, str(error)) from error
+        if by_id:
+            side = recording.group, columns["split"][i] if "split" in columns else ""
+            if cases.setdefault(recording.id, side) != side:
+                raise table.fail(i, f"the views of {recording.id} differ in their group or split.")
+            recording = replace(recording, id=f"{recording.id}-{recording.view}")
         if recording.id.casefold() in ids:
             raise table.fail(i, f"the id {recording.id} is used twice.")
         if (known := groups.setdefault(spelling(recording.group), recording.group)) != recording.group:
@@ -98,4 +111,4 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
         ids.add(recording.id.casefold())
         recordings.append(recording)
     splits = {"official": _folds(table, recordings, list(columns["split"]))} if "split" in columns else {}
-    return Dataset(folder, tuple(recordings), splits, "group" in columns, (folder / SIMULATED_MARK).exists())
+    return Dataset(folder, tuple(recordings), splits, "group" in columns or by_id, (folder / SIMULATED_MARK).exists())

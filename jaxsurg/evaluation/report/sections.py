@@ -68,6 +68,21 @@ def scores(entries: Sequence[Entry], groups: Mapping[str, str]) -> Iterator[Sect
     yield Section("More scores", text, {"more_scores": table[~main]}, folded=True)
 
 
+def by_fold(entries: Sequence[Entry]) -> Iterator[Section]:
+    """The scores of runs whose paper pools each fold's recordings."""
+    if pooled := [entry for entry in entries if "headline" in entry.results]:
+        table = _table(pooled, "score", lambda e: {m: _spread(e.results["metrics"][m]) for m in e.results["headline"]})
+        classes = _table(pooled, "class", lambda e: {c: _spread(f) for c, f in e.results["f1_by_class"].items()})
+        text = "Percentages of each whole run. The test recordings of a fold are pooled, and the spread is over folds."
+        yield Section(
+            "Scores by fold", f"{text} The second table has F-values.", {"by_fold": table, "f1_by_class": classes}
+        )
+
+
+def _spread(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {"mean": entry["mean"], "standard deviation": entry["std"], "folds": entry["n"]}
+
+
 def ribbons(entries: Sequence[Entry]) -> Section:
     classes = classes_of(pair for entry in entries for pair in entry.pairs)
     shown = [{pair.recording: pair for pair in reversed(entry.pairs)} for entry in entries]

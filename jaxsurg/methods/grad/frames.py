@@ -12,7 +12,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
@@ -21,18 +20,15 @@ from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
 from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.config import FramesConfig
-from jaxsurg.methods.grad.inputs import Targets, class_room
-from jaxsurg.models import resnet
+from jaxsurg.methods.targets import Targets, class_room, classification
+from jaxsurg.models import conv_norm, resnet
 from jaxsurg.models.layers import Classifier, dropout
 from jaxsurg.ops import views
 from jaxsurg.storage import digest
 from jaxsurg.training import optimiser
-from jaxsurg.training.devices import on_cpu
+from jaxsurg.training.devices import stacks
 from jaxsurg.training.stage import Batch, Member, State, Weights
 from jaxsurg.training.weights import load_tensors, pretrained_file
-
-SMALL_STEP = 2**23
-"""Pixels times channels in a batch. Up to this, a CPU is faster with a member on each core than sharing a batch."""
 
 
 class Backbones:
@@ -67,7 +63,10 @@ class Backbones:
     @cached_property
     def key(self) -> str:
         """A hash of all but the weights that turns frames into features, this code included."""
-        c, code = self.config, [inspect.getsource(module) for module in (resnet, views, sys.modules[__name__])]
+        c, code = (
+            self.config,
+            [inspect.getsource(module) for module in (conv_norm, resnet, views, sys.modules[__name__])],
+        )
         settings = c.views, c.size, c.crop, c.wavelet, c.fourier_log, c.width, jnp.dtype(self.network.dtype).name
         return digest(settings, code)
 
@@ -124,7 +123,7 @@ class FrameStage:
         self.config, self.backbones, self.data, self.targets = backbones.config, backbones, data, targets
         self.stores, self.items, self.heads = {"frames": frames}, self.config.batch, Heads(self.config.dropout)
         self.optimisers = dict.fromkeys(("backbones", "heads"), self.config.optimiser)
-        self.stacked = on_cpu() and self.items * self.config.pixels * self.config.width <= SMALL_STEP
+        self.stacked = stacks(self.items * self.config.pixels * self.config.width)
         self._recipe = digest(backbones.key, backbones.start, asdict(self.config) | {"weights": None})
         self._epoch = lru_cache(4)(self._shuffled)
 
@@ -168,7 +167,7 @@ class FrameStage:
             heads, rngs = weights["params"]["heads"], {"dropout": dropout_key}
             logits: Any = self.heads.apply(heads, features, weights["known"], rngs=rngs)
             labels = jnp.broadcast_to(batch["labels"][:, None], logits.shape[:2])
-            loss = optax.softmax_cross_entropy(logits, jax.nn.one_hot(labels, logits.shape[2])).mean(0).sum()
-            return loss, {"loss": loss, "accuracy": 100 * (logits.argmax(2) == labels).mean()}, {"batch_stats": stats}
+            loss, scalars = classification(logits, labels)
+            return loss * logits.shape[1], scalars | {"loss": loss * logits.shape[1]}, {"batch_stats": stats}
 
         return optimiser.minimise(objective, self.optimisers, state, progress)

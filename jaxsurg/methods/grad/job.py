@@ -7,19 +7,20 @@ from jaxsurg.data.checks import Checked
 from jaxsurg.data.frames import room_for, usable_cores
 from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.config import VIEWS, GradOptions
-from jaxsurg.methods.grad.features import Extractor, frame_store
+from jaxsurg.methods.grad.features import FrameEncoder
 from jaxsurg.methods.grad.frames import Backbones, FrameStage
-from jaxsurg.methods.grad.inputs import Targets, sequence_stores
 from jaxsurg.methods.grad.joint import JointStage
-from jaxsurg.methods.grad.predict import FROZEN_FILE, Sequences
+from jaxsurg.methods.grad.predict import Sequences
 from jaxsurg.methods.grad.temporal import TemporalStage
-from jaxsurg.methods.grad.windows import Inputs, member_inputs
+from jaxsurg.methods.grad.windows import Inputs, member_inputs, sequence_stores
 from jaxsurg.methods.method import Trained
+from jaxsurg.methods.targets import Targets
 from jaxsurg.storage import require_space
 from jaxsurg.training import devices, sharing
 from jaxsurg.training.engine import Engine
+from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.stage import Member
-from jaxsurg.training.weights import load_weights, save_weights
+from jaxsurg.training.weights import load_weights
 
 RESNET_PARAMETERS = 11.2e6
 RESNET_FLOPS_PER_PIXEL = 3.63e9 / 224**2
@@ -35,7 +36,6 @@ class GradJob:
         self.targets = {fold: Targets.of(data, fold) for fold in data.folds}
         self.videos = {i: r.video for i, r in data.recordings.items() if r.video}
         self.backbones = Backbones(config.frames, devices.compute_dtype(config.precision))
-        self.extractor = Extractor(self.backbones, self.videos, engine.cache, engine.hosts, engine.log)
         self.nodes = [*self._views(), *(["kinematics"] if "kinematics" in config.data.streams else [])]
         if config.joint.enabled and not self.videos:
             raise InputError("joint.enabled trains on frames, and this run reads no video.")
@@ -76,28 +76,27 @@ class GradJob:
                 "--config grad_cpu, with frozen backbones and small frames, is made for a CPU."
             )
 
-    def _frozen_features(self) -> dict[Member, Mapping[str, Path]]:
-        file = self.engine.folder / FROZEN_FILE
-        self.engine.hosts.from_lead(lambda: None if file.exists() else save_weights(file, self.backbones.start or {}))
-        return dict.fromkeys(self.members, self.extractor.fill(self.backbones.init(load_weights(file))))
-
-    def _tuned_features(self) -> dict[Member, Mapping[str, Path]]:
-        frames, engine = frame_store(self.videos, self.backbones, self.engine.cache), self.engine
-        stage: FrameStage | JointStage = FrameStage(self.backbones, frames, self.data, self.targets)
+    def _video_features(self) -> dict[Member, Mapping[str, Path]]:
+        engine = self.engine
+        sharing.decode(self.videos.values(), self.config.frames.size, engine.cache, engine.hosts, engine.log)
+        encoder = FrameEncoder(self.backbones, self.videos, engine.cache)
+        extractor = Extractor(encoder, engine.cache, engine.hosts, engine.log)
+        if not self.config.frames.finetune:
+            frozen = self.backbones.init(engine.frozen(lambda: self.backbones.start or {}))
+            return dict.fromkeys(self.members, extractor.fill(frozen, self.videos))
+        stage: FrameStage | JointStage = FrameStage(self.backbones, encoder.stores["frames"], self.data, self.targets)
         if self.config.joint.enabled:
-            inputs = Inputs({"frames": frames} | sequence_stores(self.data.recordings, {}))
+            inputs = Inputs(encoder.stores | sequence_stores(self.data.recordings, {}))
             stage = JointStage(self.config, self.backbones, dict.fromkeys(self.members, inputs), self.targets)
-        files = {member: engine.weights_file(member, stage.name) for member in engine.fit(stage, self.members)}
-        return {member: self.extractor.fill(load_weights(file), member.name) for member, file in files.items()}
+        return {
+            m: extractor.fill(encoder.part_of(load_weights(engine.weights_file(m, stage.name))), self.videos, m.name)
+            for m in engine.fit(stage, self.members)
+        }
 
     def features(self) -> Mapping[Member, Mapping[str, Path]]:
         """Each member that has not diverged, with its features of each recording, if the run has any."""
         if self.videos:
-            engine = self.engine
-            sharing.decode(self.videos.values(), self.config.frames.size, engine.cache, engine.hosts, engine.log)
-            features = self._tuned_features() if self.config.frames.finetune else self._frozen_features()
-            self.extractor.release()
-            return features
+            return self._video_features()
         recordings = self.data.recordings
         return {m: {i: r.features[m.fold.name] for i, r in recordings.items() if r.features} for m in self.members}
 
@@ -108,7 +107,7 @@ class GradJob:
         members = list(inputs)
         if not self.config.joint.enabled:
             members = engine.fit(TemporalStage(self.config, inputs, self.targets), members)
-        lengths = {m: {i: self.data.recordings[i].steps for i in m.fold.test} for m in members}
+        lengths = {m: {i: self.data.recordings[i].steps for i in m.fold.held_out} for m in members}
         longest = max((n for each in lengths.values() for n in each.values()), default=1)
         sequences = Sequences(self.config, next(iter(inputs.values())).stores, longest, engine.log)
         for member in engine.hosts.share(members):

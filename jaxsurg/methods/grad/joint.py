@@ -10,9 +10,9 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxsurg.data.recording import Fold
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.frames import Backbones
-from jaxsurg.methods.grad.inputs import Targets
 from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import Inputs, window_steps
+from jaxsurg.methods.targets import Targets
 from jaxsurg.training import optimiser
 from jaxsurg.training.stage import Batch, Member, State, Weights
 

@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import pywt
 
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.simulate import demo_dataset
+from jaxsurg.data.recording import Segments
+from jaxsurg.data.simulators.folder import demo_dataset
+from jaxsurg.data.simulators.pegs import simulate
 from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.evaluation.runs import Run
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.job import GradJob
 from jaxsurg.methods.grad.predict import predict
@@ -36,6 +39,8 @@ class GradConfig(GradOptions):
         for name, values in (("data.streams", self.data.streams), ("frames.views", frames.views)):
             if not values or len(set(values)) < len(values):
                 yield f"{name} needs at least one value, and none twice."
+        if set(self.data.streams) - {"video", "kinematics"}:
+            yield "GRAD's data.streams are video and kinematics."
         if frames.wavelet not in pywt.wavelist(kind="discrete"):
             yield f"frames.wavelet is {frames.wavelet!r}, not a discrete wavelet of PyWavelets such as haar or db2."
         if frames.crop and frames.crop > min(frames.size):
@@ -60,10 +65,16 @@ class GradConfig(GradOptions):
         )
 
     def demo_data(self, cache: Cache) -> Path:
-        return demo_dataset(cache)
+        return demo_dataset(simulate, cache)
 
     def job(self, data: Checked, members: Sequence[Member], engine: Engine) -> GradJob:
         return GradJob(self, data, members, engine)
+
+    def scored(self, recording: Aligned) -> Segments:
+        return recording.labels
+
+    def summary(self, run: Run, side: str) -> dict[str, Any]:
+        return {}
 
     def predict(
         self, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log

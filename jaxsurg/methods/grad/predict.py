@@ -1,28 +1,28 @@
 """Predicting with trained members."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import decode_all, room_for
 from jaxsurg.data.pipeline import Store
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import fold_and_seed
 from jaxsurg.methods.grad.config import GradOptions
-from jaxsurg.methods.grad.features import Extractor
+from jaxsurg.methods.grad.features import FrameEncoder
 from jaxsurg.methods.grad.frames import Backbones
 from jaxsurg.methods.grad.network import Network
 from jaxsurg.methods.grad.windows import Inputs, member_inputs, predict_recordings, window_steps
 from jaxsurg.progress import Log
-from jaxsurg.storage import require_space
 from jaxsurg.training import devices
+from jaxsurg.training.engine import FROZEN_FILE
+from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.weights import load_weights
 
-FROZEN_FILE = "backbone.safetensors"
 ACCELERATOR_STEPS = 4096
 
 
@@ -60,15 +60,14 @@ def predict(
         name: {recording.id: recording.features[fold_and_seed(name)[0]]} for name in members if recording.features
     }
     if recording.video:
-        size, backbones = config.frames.size, Backbones(config.frames, devices.compute_dtype(config.precision))
-        require_space({cache.folder: room_for([recording.video], size, cache)})
-        decode_all([recording.video], size, cache, log)
-        extractor = Extractor(backbones, {recording.id: recording.video}, cache, Hosts(), log)
+        backbones = Backbones(config.frames, devices.compute_dtype(config.precision))
+        encoder = FrameEncoder(backbones, {recording.id: recording.video}, cache)
+        extract = partial(Extractor(encoder, cache, Hosts(), log).fill, recordings=[recording.id])
         if config.frames.finetune:
             file = "joint.safetensors" if config.joint.enabled else "frames.safetensors"
-            features = {name: extractor.fill(load_weights(run / name / file), name) for name in members}
+            features = {name: extract(encoder.part_of(load_weights(run / name / file)), owner=name) for name in members}
         else:
-            features = dict.fromkeys(members, extractor.fill(backbones.init(load_weights(run / FROZEN_FILE))))
+            features = dict.fromkeys(members, extract(backbones.init(load_weights(run / FROZEN_FILE))))
     inputs = member_inputs({recording.id: recording}, {name: features.get(name, {}) for name in members})
     sequences = Sequences(config, next(iter(inputs.values())).stores, recording.steps, log)
     for name, classes in members.items():

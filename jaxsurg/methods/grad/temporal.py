@@ -8,9 +8,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxsurg.data.recording import Fold
 from jaxsurg.methods.grad.config import GradOptions
-from jaxsurg.methods.grad.inputs import Targets, class_room, moments
 from jaxsurg.methods.grad.network import SCALARS, Network
 from jaxsurg.methods.grad.windows import Inputs, training_batch, window_steps
+from jaxsurg.methods.targets import Targets, class_room, moments
 from jaxsurg.training import optimiser
 from jaxsurg.training.stage import Batch, Member, State
 
@@ -48,7 +48,7 @@ class TemporalStage:
     def given(self, member: Member) -> Any:
         inputs, targets = self.inputs[member], self.targets[member.fold]
         statistics = {
-            name: moments(store, (inputs.part(name, i) for i in targets.ids))
+            name: moments(store, (inputs.part(name, i) for i in targets.ids), floor=name == "features")
             for name, store in self.stores.items()
             if name != "frames"
         }

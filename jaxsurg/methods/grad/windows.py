@@ -1,6 +1,6 @@
 """Cutting recordings into windows of one length, for training and for prediction."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.pipeline import Store
-from jaxsurg.methods.grad.inputs import Targets, round_up, sequence_stores
+from jaxsurg.methods.targets import Targets, round_up
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.stage import Batch, Weights
 
@@ -36,6 +36,15 @@ class Inputs:
     def rows(self, recording: str, steps: np.ndarray, length: int) -> Batch:
         rows = {name: store.rows(self.part(name, recording), steps) for name, store in self.stores.items()}
         return rows | {"valid": steps < length}
+
+
+def sequence_stores(recordings: Mapping[str, Aligned], features: Iterable[Path]) -> dict[str, Store]:
+    """Kinematics by recording and features by file, where there are any."""
+    parts: dict[str, Mapping[str, Path | np.ndarray]] = {
+        "kinematics": {name: r.kinematics for name, r in recordings.items() if r.kinematics is not None},
+        "features": {str(path): path for path in features},
+    }
+    return {name: Store(arrays) for name, arrays in parts.items() if arrays}
 
 
 def member_inputs(recordings: Mapping[str, Aligned], features: Mapping[K, Mapping[str, Path]]) -> dict[K, Inputs]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
+from jaxtyping import Array
 
-from jaxsurg.data.align import Aligned
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
@@ -30,9 +33,10 @@ class Targets:
     """The places in `labels` that are not -1."""
 
     @classmethod
-    def of(cls, data: Checked, fold: Fold) -> "Targets":
+    def of(cls, data: Checked, fold: Fold, every: int = 1) -> "Targets":
+        """At each `every`th step."""
         classes = data.classes(fold.train)
-        each = {i: data.recordings[i].labels.at(data.recordings[i].times, classes) for i in fold.train}
+        each = {i: data.recordings[i].labels.at(data.recordings[i].times[::every], classes) for i in fold.train}
         each = {i: labels for i, labels in each.items() if (labels >= 0).any()}
         if not each:
             raise InputError(f"Fold {fold.name} has no label that lasts from one time step to the next.")
@@ -48,17 +52,15 @@ def class_room(targets: Mapping[Fold, Targets]) -> int:
     return round_up(max(len(t.classes) for t in targets.values()), 8)
 
 
-def sequence_stores(recordings: Mapping[str, Aligned], features: Iterable[Path]) -> dict[str, Store]:
-    """Kinematics by recording and features by file, where there are any."""
-    parts: dict[str, Mapping[str, Path | np.ndarray]] = {
-        "kinematics": {name: r.kinematics for name, r in recordings.items() if r.kinematics is not None},
-        "features": {str(path): path for path in features},
-    }
-    return {name: Store(arrays) for name, arrays in parts.items() if arrays}
+def classification(logits: Any, labels: Array) -> tuple[Array, dict[str, Array]]:
+    """The mean cross-entropy, and the scalars that a stage reports. Labels of -1 are left out."""
+    count = jnp.maximum((labels >= 0).sum(), 1)
+    loss = optax.softmax_cross_entropy(logits, jax.nn.one_hot(labels, logits.shape[-1])).sum() / count
+    return loss, {"loss": loss, "accuracy": 100 * (logits.argmax(-1) == labels).sum() / count}
 
 
-def moments(store: Store, parts: Iterable[str]) -> dict[str, np.ndarray]:
-    """The mean of each channel, and the scale that gives it unit variance."""
+def moments(store: Store, parts: Iterable[str], floor: bool = False) -> dict[str, np.ndarray]:
+    """The mean of each channel, and the scale that gives it unit variance. `floor` is for a CNN's features."""
     rows = np.concatenate([store.rows(part) for part in parts])
     origin = store.take(rows[:1]).astype(np.float32)
     total = squares = np.zeros(store.shape[1:])
@@ -66,7 +68,7 @@ def moments(store: Store, parts: Iterable[str]) -> dict[str, np.ndarray]:
         block = block - origin
         total, squares = total + block.sum(0, np.float64), squares + np.square(block).sum(0, np.float64)
     deviation = np.sqrt(np.maximum(squares / len(rows) - (total / len(rows)) ** 2, 0))
-    if deviation.ndim > 1:
+    if floor:
         # A CNN channel that hardly fires in training would otherwise be blown up when it fires in a test.
         deviation = np.maximum(deviation, 0.1 * deviation.mean(-1, keepdims=True))
     # A channel that never moved has taught the model nothing, so it is silenced.

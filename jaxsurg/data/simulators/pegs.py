@@ -12,11 +12,8 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from jaxsurg.data.cache import Cache
-from jaxsurg.data.readers.manifest import SIMULATED_MARK
+from jaxsurg.data.simulators.folder import new_dataset
 from jaxsurg.data.video import write_video
-from jaxsurg.errors import InputError
-from jaxsurg.storage import atomic, digest
 
 PAUSES = ("hold", "inspect", "squeeze")
 KINEMATICS_HZ = 30
@@ -120,13 +117,8 @@ def simulate(
     seed: int = 0,
 ) -> Path:
     """Writes videos of `size` (height, width), kinematics, labels and a manifest into a new or empty folder."""
-    folder = Path(folder)
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty.")
     names = [f"{arm}_{name}" for arm in ("left", "right") for name in ("x", "y", "z", "vx", "vy", "vz", "gripper")]
-    manifest = ["id,group,video,kinematics,labels"]
-    with atomic(folder.absolute()) as scratch:
-        scratch.mkdir()
+    with new_dataset(Path(folder), "id,group,video,kinematics,labels") as (scratch, manifest):
         for number in range(surgeons):
             rng, group = np.random.default_rng([seed, number]), ascii_uppercase[number % 26] * (number // 26 + 1)
             pace, tremor = rng.uniform(0.8, 1.25), rng.uniform(0.005, 0.02)
@@ -141,17 +133,4 @@ def simulate(
                 rows = [f"{start:.2f},{min(end, seconds):.2f},{step}" for start, end, step in spans if start < seconds]
                 (scratch / f"{name}_labels.csv").write_text("\n".join(["start_s,end_s,label", *rows, ""]))
                 manifest.append(f"{name},{group},{name}.mp4,{name}_kinematics.csv,{name}_labels.csv")
-        (scratch / "manifest.csv").write_text("\n".join([*manifest, ""]))
-        (scratch / SIMULATED_MARK).write_text("These recordings are simulated. Runs on them say so.\n")
-    return folder
-
-
-def demo_dataset(cache: Cache) -> Path:
-    """The simulated recordings that demos use, written into the cache the first time."""
-    folder = cache.entry("simulated", digest(cache.content_key(Path(__file__))), "")
-    try:
-        return folder if folder.exists() else simulate(folder)
-    except OSError:
-        if not folder.exists():
-            raise
-        return folder  # Another process was quicker.
+    return Path(folder)

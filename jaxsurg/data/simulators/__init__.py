@@ -1,0 +1,1 @@
+"""Simulated datasets, written as ordinary files."""

@@ -1,0 +1,112 @@
+"""The study from checked recordings to predictions: decode, train a backbone for each input, extract, and fuse."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from jaxsurg.data.align import Aligned
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.checks import Checked
+from jaxsurg.data.frames import room_for
+from jaxsurg.data.ranging import RangeVideo
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.methods.method import Trained
+from jaxsurg.methods.sensors import saved_features
+from jaxsurg.methods.sensors.clips import ClipEncoder, ClipStage, phases
+from jaxsurg.methods.sensors.config import SensorsOptions
+from jaxsurg.methods.sensors.late import Classes, LateStage
+from jaxsurg.methods.sensors.network import Network, pretrained
+from jaxsurg.methods.targets import Targets
+from jaxsurg.models.clip_weights import with_fourth_channel
+from jaxsurg.progress import Log
+from jaxsurg.storage import require_space
+from jaxsurg.training import sharing
+from jaxsurg.training.engine import Engine
+from jaxsurg.training.extraction import Extractor
+from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.stage import Member, Weights
+from jaxsurg.training.weights import load_weights
+
+
+def _backbone(run: Path, member: str, network: Network) -> Weights:
+    weights = load_weights(run / member / f"{phases(network)[-1]}.safetensors")
+    return {
+        "params": {part: weights["params"][part] for part in ("early", "late")},
+        "batch_stats": weights["batch_stats"],
+    }
+
+
+class SensorsJob:
+    """Creating it checks what it can, and writes nothing into the run."""
+
+    def __init__(self, config: SensorsOptions, data: Checked, members: Sequence[Member], engine: Engine) -> None:
+        self.config, self.data, self.members, self.engine = config, data, list(members), engine
+        self.targets = {fold: Targets.of(data, fold) for fold in data.folds}
+        self.videos = [video for r in data.recordings.values() for video in r.videos.values()]
+        for video in self.videos if config.fusion == "early" else ():
+            if isinstance(video, RangeVideo) and not video.registered:
+                raise InputError(
+                    f"{video.source.path} has no calibration, and early fusion needs depth in the colour camera's "
+                    "view. Name a calibration.json in the manifest's calibration column, or use --fusion late."
+                )
+        if config.save_features:
+            saved_features.require_possible(data)
+        self.start = pretrained(config)
+        require_space({engine.cache.folder: room_for(self.videos, config.clips.size, engine.cache)})
+
+    def first_stage(self, encoder: ClipEncoder) -> ClipStage:
+        start = self.start and (with_fourth_channel(self.start) if encoder.network.name == "rgbd" else self.start)
+        return ClipStage(encoder, self.targets, not self.config.training.adapt_epochs, lambda _: start)
+
+    def _features(self, name: str, members: Sequence[Member]) -> dict[str, Mapping[str, Path]]:
+        """Trains one input's backbone, and gives the features of each member that does not diverge."""
+        engine, network = self.engine, Network(self.config, name)
+        encoder = ClipEncoder(network, self.data.recordings, engine.cache)
+        members = engine.fit(first := self.first_stage(encoder), members)
+        if len(phases(network)) > 1:
+            whole = ClipStage(encoder, self.targets, True, lambda m: load_weights(engine.weights_file(m, first.name)))
+            members = engine.fit(whole, members)
+        extract = Extractor(encoder, engine.cache, engine.hosts, engine.log).fill
+        everything = self.config.save_features or len(self.config.inputs) > 1
+        return {
+            m.name: extract(
+                _backbone(engine.folder, m.name, network), m.fold.held_out + m.fold.train * everything, m.name
+            )
+            for m in members
+        }
+
+    def run(self) -> Iterator[Trained]:
+        config, engine, members, features = self.config, self.engine, self.members, {}
+        sharing.decode(self.videos, config.clips.size, engine.cache, engine.hosts, engine.log)
+        for name in config.inputs:
+            features[name] = self._features(name, members)
+            members = [member for member in members if member.name in features[name]]
+        if not members or not any(features[config.inputs[0]].values()):  # There is nothing to predict.
+            yield from (Trained(m, self.targets[m.fold].classes, (), iter(())) for m in engine.hosts.share(members))
+            return
+        classes = Classes(config, features)
+        if classes.fused:
+            targets = {fold: Targets.of(self.data, fold, config.every) for fold in self.data.folds}
+            members = engine.fit(LateStage(classes, targets), members)
+        if config.save_features and engine.hosts.leads:
+            saved_features.describe(engine.folder, self.data, config.data.hz / config.every)
+        predict = partial(classes.predict, classes.predictor(engine.log), engine.folder)
+        for member in engine.hosts.share(members):
+            if config.save_features and member.seed == min(m.seed for m in members):
+                saved_features.write(engine.folder, member, [features[name][member.name] for name in config.inputs])
+            known = self.targets[member.fold].classes
+            yield Trained(member, known, (), predict(member.name, member.fold.held_out, known))
+
+
+def predict(
+    config: SensorsOptions, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
+) -> Iterator[Prediction]:
+    features = {}
+    for network in (Network(config, name) for name in config.inputs):
+        extract = Extractor(ClipEncoder(network, {recording.id: recording}, cache), cache, Hosts(), log).fill
+        features[network.name] = {m: extract(_backbone(run, m, network), [recording.id], m) for m in members}
+    classes = Classes(config, features)
+    predictor = classes.predictor(log)
+    for member, known in members.items():
+        yield from dict(classes.predict(predictor, run, member, [recording.id], known)).values()

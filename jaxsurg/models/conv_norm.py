@@ -1,0 +1,54 @@
+"""The layer that every convolutional backbone here is made of."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxsurg.ops.norm import batch_norm
+
+EPSILON = 1e-5
+MOMENTUM = 0.9
+HE_UNIFORM = nn.initializers.variance_scaling(2, "fan_out", "uniform")
+
+
+def widened(weights: Array, *sizes: int) -> Array:
+    """With zeros added to its last axes, up to `sizes`."""
+    more = [(0, size - has) for size, has in zip(sizes, weights.shape[-len(sizes) :])]
+    return jnp.pad(weights, [(0, 0)] * (weights.ndim - len(sizes)) + more) if any(n for _, n in more) else weights
+
+
+class ConvNorm(nn.Module):
+    """A convolution and its batch norm, which outside training is folded into the kernel.
+
+    Channels may be padded with zeros to suit a matrix unit, without a change to the parameters or the result.
+    """
+
+    shape: tuple[int, ...]
+    """Of the kernel, with the output channels last."""
+    convolve: Callable[[Array, Array], Array]
+    depthwise: bool = False
+    """Whether the kernel lacks an axis for the input channels."""
+    multiple: int = 1
+    """What the output channels are padded to a multiple of."""
+    gain: float = 1.0
+    """The scale that batch norm starts with."""
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool) -> Array:
+        width, room = self.shape[-1], -(-self.shape[-1] // self.multiple) * self.multiple
+        kernel = widened(self.param("kernel", HE_UNIFORM, self.shape), *(() if self.depthwise else x.shape[-1:]), room)
+        scale = widened(self.param("scale", nn.initializers.constant(self.gain), (width,)), room)
+        bias = widened(self.param("bias", nn.initializers.zeros, (width,)), room)
+        mean = self.variable("batch_stats", "mean", jnp.zeros, (width,))
+        var = self.variable("batch_stats", "var", jnp.ones, (width,))
+        if not train:
+            gain = scale * jax.lax.rsqrt(widened(var.value, room) + EPSILON)
+            y = self.convolve(x, (kernel * jnp.broadcast_to(gain, kernel.shape)).astype(x.dtype))
+            return y + jnp.broadcast_to((bias - widened(mean.value, room) * gain).astype(x.dtype), y.shape)
+        y, batch_mean, batch_var = batch_norm(self.convolve(x, kernel.astype(x.dtype)), scale, bias, EPSILON)
+        mean.value = MOMENTUM * mean.value + (1 - MOMENTUM) * batch_mean[:width]
+        var.value = MOMENTUM * var.value + (1 - MOMENTUM) * batch_var[:width]
+        return y

@@ -1,0 +1,60 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+
+from jaxsurg.errors import InputError
+from jaxsurg.methods.sensors.convert import write_converted
+from jaxsurg.models.clip_weights import from_torch, layout, with_fourth_channel
+from jaxsurg.models.clips import Backbone, Shape
+from jaxsurg.training.weights import load_tensors, pretrained_file
+from tests.fixtures.seeded import CLIPS, noise, state_dict
+from tests.helpers import ROOT, assert_close
+
+STORED = np.load(ROOT / "tests/fixtures/clip_backbones.npz")
+
+
+def seeded(name):
+    return state_dict(json.loads(str(STORED[f"{name} shapes"])))
+
+
+@pytest.mark.parametrize("name", CLIPS)
+def test_backbones_match_pytorch(name, tmp_path):
+    if name == "resnet50":
+        try:
+            file = pretrained_file("timm/resnet50.a1_in1k")
+        except InputError as error:
+            pytest.skip(str(error))
+    else:
+        file = tmp_path / "converted.safetensors"
+        assert write_converted(seeded(name), "seeded.pyth", file) == name
+    variables, network = from_torch(name, load_tensors(file)), Backbone(Shape(name))
+    for mode, train in (("inference", False), ("training", True)):
+        apply = jax.jit(lambda v, x, train=train: network.apply(v, x, train, train, mutable=True)[0])
+        np.testing.assert_allclose(apply(variables, noise(CLIPS[name])), STORED[f"{name} {mode}"], rtol=0, atol=1e-4)
+
+
+def test_x3d_has_the_published_number_of_parameters():
+    sizes = [np.prod(shape) for path, shape in layout("x3d_m").values() if path[0] == "params"]
+    assert sum(sizes) + 400 * (2048 + 1) == 3_794_274
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"blocks.9.extra": np.zeros(3)}, "nothing matches blocks.9.extra"),
+        ({"blocks.0.norm.bias": None}, "it lacks blocks.0.norm.bias"),
+        ({"blocks.0.norm.bias": np.zeros(32)}, r"blocks.0.norm.bias has the shape \(32,\)"),
+    ],
+)
+def test_unmatched_tensors_are_refused(tmp_path, change, cause):
+    tensors = {name: x for name, x in (seeded("x3d_m") | change).items() if x is not None}
+    with pytest.raises(InputError, match=f"a.pyth.*{cause}"):
+        write_converted(tensors, "a.pyth", tmp_path / "out.safetensors")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_fourth_channel_starts_as_the_mean_of_the_colours():
+    stem = with_fourth_channel(from_torch("x3d_m", seeded("x3d_m")))["params"]["stem_space"]
+    assert_close(stem[:, :, :, 3], stem[:, :, :, :3].mean(3))
