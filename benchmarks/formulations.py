@@ -11,7 +11,9 @@ from jaxtyping import Array
 
 from jaxsurg.models.graph import GraphAttention, complete_edges
 from jaxsurg.ops import recurrence
+from jaxsurg.ops.clips import conv3d
 from jaxsurg.ops.conv import blocked_stem, conv1d, kernel_shape
+from jaxsurg.ops.depthwise import depthwise
 from jaxsurg.ops.lstm import lstm
 from jaxsurg.ops.norm import batch_norm
 from jaxsurg.ops.pool import max_pool
@@ -26,6 +28,13 @@ def plain_conv1d(x: Array, kernel: Array, dilation: int = 1) -> Array:
 def plain_conv2d(x: Array, kernel: Array, stride: int) -> Array:
     padding = [(len(kernel) // 2,) * 2] * 2
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def plain_conv3d(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """A kernel without an axis for the input channels is depthwise."""
+    kernel, groups = (kernel, 1) if kernel.ndim == 5 else (kernel[:, :, :, None], x.shape[4])
+    padding, layout = [(n // 2,) * 2 for n in kernel.shape[:3]], ("NDHWC", "DHWIO", "NDHWC")
+    return jax.lax.conv_general_dilated(x, kernel, (1, stride, stride), padding, None, None, layout, groups)
 
 
 def plain_max_pool(x: Array) -> Array:
@@ -74,6 +83,8 @@ def pairs(batch: int) -> dict[str, Pair]:
             )
             for taps in (3, 51)
         },
+        "depthwise": Pair(depthwise, plain_conv3d, ((members, 16, 28, 28, 112), (3, 3, 3, 112))),
+        "I3D's taps over time": Pair(conv3d, plain_conv3d, ((members, 8, 28, 28, 512), (3, 1, 1, 512, 128))),
         "LSTM": Pair(partial(lstm, solver=recurrence.sweep), plain_lstm, ((2048, 4, 64), (4, 64, 64)), True),
         "graph attention": Pair(
             partial(_attention, dense=True), partial(_attention, dense=False), ((2048, 4, 64), (64, 64), (2, 4, 16))

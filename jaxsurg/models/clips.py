@@ -13,7 +13,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from jaxsurg.models.conv_norm import HE_UNIFORM, ConvNorm, widened
-from jaxsurg.ops.clips import by_frame, conv3d, depthwise
+from jaxsurg.ops.clips import by_frame, conv3d
+from jaxsurg.ops.depthwise import depthwise
 from jaxsurg.ops.pool import max_pool
 
 Name = Literal["resnet50", "i3d", "x3d_m"]

@@ -1,12 +1,12 @@
 """GRAD's three views of a frame: spatial, wavelet (equation 3) and Fourier (equation 4)."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pywt
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+
+from jaxsurg.ops.examples import by_example
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
@@ -56,19 +56,10 @@ def wavelet_view(images: Float[Array, "b h w c"], family: str = "haar") -> Float
     return jnp.concatenate([jnp.concatenate([low, horizontal], 2), jnp.concatenate([vertical, diagonal], 2)], 1)
 
 
-def _by_example(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Under a mesh, runs `function` on each device's share of the batch. XLA would gather the batch for an FFT."""
-    mesh = jax.sharding.get_abstract_mesh()
-    if not mesh.auto_axes:
-        return function
-    mapped = jax.shard_map(function, in_specs=jax.P(mesh.auto_axes), out_specs=jax.P(mesh.auto_axes))
-    return lambda x: mapped(jnp.pad(x, [(0, -len(x) % mesh.size)] + [(0, 0)] * (x.ndim - 1)))[: len(x)]
-
-
 def fourier_view(images: Float[Array, "b h w c"], log: bool = True) -> Float[Array, "b h w c"]:
     """The centred, standardised amplitude spectrum. `log=False` is equation 4 to the letter."""
     height, width = images.shape[1:3]
-    spectrum = _by_example(jnp.fft.rfft2)(images.transpose(0, 3, 1, 2))
+    spectrum = by_example(jnp.fft.rfft2)(images.transpose(0, 3, 1, 2))
     half = jnp.sqrt(jnp.square(spectrum.real) + jnp.square(spectrum.imag))
     half = jnp.log1p(half) if log else half
     # A real image has a point-symmetric spectrum, so the negative frequencies are copied, not computed.

@@ -7,9 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks.formulations import plain_batch_norm, plain_conv1d, plain_conv2d, plain_lstm, plain_max_pool
+from benchmarks.formulations import (
+    plain_batch_norm,
+    plain_conv1d,
+    plain_conv2d,
+    plain_conv3d,
+    plain_lstm,
+    plain_max_pool,
+)
 from jaxsurg.ops import recurrence
+from jaxsurg.ops.clips import conv3d
 from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape
+from jaxsurg.ops.depthwise import by_frames, by_slices
 from jaxsurg.ops.dropout import dropout_scale
 from jaxsurg.ops.lstm import lstm
 from jaxsurg.ops.norm import batch_norm
@@ -43,6 +52,19 @@ def test_conv2d_on_a_large_map():
 
 def test_stem():
     assert_same_function(blocked_stem, partial(plain_conv2d, stride=2), normal(2, 12, 16, 3), normal(7, 7, 3, 5))
+
+
+@pytest.mark.parametrize(("shape", "stride"), [((3, 1, 1), 1), ((1, 1, 1), 2), ((1, 3, 3), 2), ((5, 7, 7), 2)])
+def test_conv3d(shape, stride):
+    arguments = normal(2, 4, 8, 12, 3), normal(*shape, 3, 5)
+    assert_same_function(partial(conv3d, stride=stride), partial(plain_conv3d, stride=stride), *arguments)
+
+
+@pytest.mark.parametrize("form", [by_slices, by_frames])
+@pytest.mark.parametrize(("shape", "stride"), [((3, 3, 3), 1), ((3, 3, 3), 2), ((5, 1, 1), 1)])
+def test_depthwise(form, shape, stride):
+    arguments = normal(2, 4, 7, 6, 3), normal(*shape, 3)
+    assert_same_function(lambda x, k: form(x, k, stride), partial(plain_conv3d, stride=stride), *arguments)
 
 
 def test_max_pool():
