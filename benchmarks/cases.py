@@ -103,6 +103,29 @@ def _clip_cases(scale: Scale) -> list[Case]:
     return cases
 
 
+def _point_cases(scale: Scale) -> list[Case]:
+    bins, cases = 1 if scale == "quick" else 5, []
+    # A small backbone stands in for VGG-16, whose features are cached and not timed.
+    overrides = (
+        f"--appearance.weights None --appearance.backbone resnet18 --appearance.size 96 128 --appearance.bins {bins}"
+    )
+    for members in (1, 45):
+        common = {"kind": "points", "people": 4, "features": 512 * bins**2, "members": 1}
+        peers = {
+            name: p | {"shared": name != "plain"}
+            for name, p in _tunings(scale, **common).items()
+            if "reform" not in name
+        }
+        peers["float32"] = common | {"shared": True, "fused": True}
+        for name in ("float32", "bfloat16") if members > 1 else ():
+            peers[f"{name}, parallel"] = peers[name] | {"members": 9 if scale == "accelerator" else 0}
+        size = f"{members} x 120 prefixes of 4 people"
+        cases.append(
+            Case(f"points_{members}", "points", "samples", size, "early", overrides, {"members": members}, peers)
+        )
+    return cases
+
+
 def _job_cases(scale: Scale) -> list[Case]:
     plain, fused = {"plain": {"kind": "job"}}, {"in memory": {"kind": "job", "fused": True}}
     jobs: dict[str, tuple[str, str, dict, dict]] = {}
@@ -126,4 +149,11 @@ def _job_cases(scale: Scale) -> list[Case]:
 
 def all_cases(scale: Scale) -> list[Case]:
     decode = Case("decode", "decode", "video frames", "640x480 H.264, 30 to 5 Hz", options={"quick": scale == "quick"})
-    return [*_frame_cases(scale), *_temporal_cases(scale), *_clip_cases(scale), decode, *_job_cases(scale)]
+    return [
+        *_frame_cases(scale),
+        *_temporal_cases(scale),
+        *_clip_cases(scale),
+        *_point_cases(scale),
+        decode,
+        *_job_cases(scale),
+    ]

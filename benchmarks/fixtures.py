@@ -1,5 +1,6 @@
 """Simulated datasets for the cases, made once in the working folder."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ from jaxsurg.progress import Log
 from jaxsurg.storage import atomic, digest
 
 
-def simulated(work: Path, **options: Any) -> Path:
-    folder = work / "data" / digest(options)
-    return folder if folder.exists() else simulate(folder, **options)
+def simulated(work: Path, simulator: Callable[..., Path] = simulate, **options: Any) -> Path:
+    folder = work / "data" / digest(simulator.__name__, options)
+    return folder if folder.exists() else simulator(folder, **options)
 
 
 def with_features(work: Path, steps: int, cache: Cache) -> Path:

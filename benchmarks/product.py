@@ -25,7 +25,9 @@ from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.frames import decode_all, frame_store, usable_cores
 from jaxsurg.data.pipeline import prefetched
 from jaxsurg.data.readers import open_dataset
+from jaxsurg.data.simulators.people import simulate_people
 from jaxsurg.methods.configs import load_config
+from jaxsurg.methods.early.graphs import GraphStage
 from jaxsurg.methods.grad.features import FrameEncoder
 from jaxsurg.methods.grad.frames import FrameStage
 from jaxsurg.methods.grad.temporal import TemporalStage
@@ -83,7 +85,9 @@ class Bench:
     def _job(self, folder: Path, members: int = 1) -> Any:
         data = check_dataset(open_dataset(folder), self.config.data, self.cache)
         chosen = [Member(data.folds[i % len(data.folds)], i // len(data.folds)) for i in range(members)]
-        return self.config.job(data, chosen, Engine(self.work / "run", self.cache, self.log))
+        return self.config.job(
+            data, chosen, Engine(self.work / "runs" / digest(asdict(self.config)), self.cache, self.log)
+        )
 
     @cached_property
     def frame_stage(self) -> tuple[FrameStage, Member, Result]:
@@ -135,6 +139,10 @@ class Bench:
         stage = job.first_stage(ClipEncoder(Network(self.config, "rgb"), job.data.recordings, self.cache))
         result = self._fed(stage, job.members[0], None) if self.options["fed"] else self._train(stage, job.members)
         return result | {"jpegs": fixtures.for_peers(job.data, size, self.cache)}
+
+    def points(self) -> Result:
+        job = self._job(fixtures.simulated(self.work, simulate_people, shorter=2), self.options["members"])
+        return self._train(GraphStage(self.config, job.people, job.stores(), job.targets), job.members)
 
     def pipeline(self) -> Result:
         stage, member, files = self.frame_stage

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from jaxsurg.errors import InputError
 
 if TYPE_CHECKING:
+    from jaxsurg.data.detect import detect
     from jaxsurg.data.simulators.pegs import simulate
+    from jaxsurg.data.simulators.people import simulate_people
     from jaxsurg.data.simulators.sensors import simulate_sensors
     from jaxsurg.evaluation.overview import check
     from jaxsurg.evaluation.report import report
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from jaxsurg.methods.model import load
     from jaxsurg.methods.prepare import prepare
     from jaxsurg.methods.sensors.convert import convert
+    from jaxsurg.methods.sweep.runner import sweep
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,13 +26,16 @@ __all__ = [
     "check",
     "convert",
     "cross_validate",
+    "detect",
     "load",
     "load_config",
     "prepare",
     "report",
     "score",
     "simulate",
+    "simulate_people",
     "simulate_sensors",
+    "sweep",
 ]
 
 # Imported on first use, so that what needs no JAX starts without it.
@@ -43,6 +49,9 @@ _MODULES = {
     "prepare": "methods.prepare",
     "convert": "methods.sensors.convert",
     "simulate_sensors": "data.simulators.sensors",
+    "detect": "data.detect",
+    "simulate_people": "data.simulators.people",
+    "sweep": "methods.sweep.runner",
     "simulate": "data.simulators.pegs",
 }
 

@@ -6,6 +6,8 @@ import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from jaxsurg.errors import InputError
+
 T = TypeVar("T")
 
 
@@ -20,6 +22,7 @@ Size = Annotated[int, Range(lambda x: x > 0, "a whole number above 0")]
 Count = Annotated[int, Range(lambda x: x >= 0, "a whole number, 0 or more")]
 Positive = Annotated[float, Range(lambda x: 0 < x < math.inf, "above 0")]
 NonNegative = Annotated[float, Range(lambda x: 0 <= x < math.inf, "0 or more")]
+Share = Annotated[float, Range(lambda x: 0 <= x <= 1, "from 0 to 1")]
 Rate = Annotated[float, Range(lambda x: 0 <= x < 1, "at least 0 and below 1")]
 
 
@@ -56,6 +59,20 @@ def override(config: T, arguments: Sequence[str]) -> T:
     import tyro
 
     return tyro.cli(type(config), args=arguments, default=config, prog="jaxsurg", config=(tyro.conf.FlagConversionOff,))
+
+
+def changed(config: T, changes: Mapping[str, Any]) -> T:
+    """With new values for some options, such as {"temporal.steps": 100}."""
+
+    def with_value(tree: Any, path: Sequence[str], value: Any, name: str) -> Any:
+        if not dataclasses.is_dataclass(tree) or path[0] not in {field.name for field in dataclasses.fields(tree)}:
+            raise InputError(f"{type(config).__name__} has no option {name}.")
+        inner = with_value(getattr(tree, path[0]), path[1:], value, name) if path[1:] else value
+        return dataclasses.replace(tree, **{path[0]: inner})  # type: ignore[type-var]
+
+    for name, value in changes.items():
+        config = with_value(config, name.split("."), tuple(value) if isinstance(value, list) else value, name)
+    return config
 
 
 def from_json(kind: type[T], stored: Mapping[str, Any]) -> T:

@@ -52,7 +52,7 @@ class Job:
         name = self.option("--config")
         if name is None or Path(name).is_file():
             return Path(name) if name else None
-        if not (ROOT / "configs" / f"{name}.py").is_file():
+        if not (ROOT / "configs" / ("sweeps" * (self.words[0] == "sweep")) / f"{name}.py").is_file():
             raise LaunchError(f"{name} is neither a file nor a shipped config.")
         return None
 

@@ -48,6 +48,18 @@ def simulated(tmp_path_factory) -> Path:
     return simulate(tmp_path_factory.mktemp("data") / "pegs", surgeons=3, trials=2, seconds=24, size=(48, 64), fps=10)
 
 
+@pytest.fixture(scope="session")
+def rooms(once) -> Path:
+    """Four short cases, each in two views, as Azure Kinect files."""
+    return once("rooms", lambda folder: jaxsurg.simulate_sensors(folder / "rooms", cases=4, phase_s=2)) / "rooms"
+
+
+@pytest.fixture(scope="session")
+def takes(once) -> Path:
+    """Ten takes with person boxes, whose processes are a little over 30 s long."""
+    return once("takes", lambda folder: jaxsurg.simulate_people(folder / "takes", shorter=2)) / "takes"
+
+
 @pytest.fixture
 def dataset(simulated, tmp_path) -> Path:
     return Path(shutil.copytree(simulated, tmp_path / "pegs"))

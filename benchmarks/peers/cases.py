@@ -117,5 +117,32 @@ def temporal(
     return _timed(prepare, members * window, seconds) | {"parameters": _count(models[0], memories[0])}
 
 
+def points(
+    config: Any,
+    jpegs: None,
+    seconds: float,
+    people: int,
+    features: int,
+    members: int,
+    shared: bool = False,
+    **options: bool,
+) -> Result:
+    """`members=0` is one per core."""
+    from benchmarks.peers.points import Points
+
+    tuning, members, steps = Tuning(**options), members or min(CORES, 8), round(config.observed_s * config.data.hz)
+    shape = config.training.batch, steps, people
+    models = [Points(config, steps, people, features, shared).to(DEVICE) for _ in range(members)]
+    drawn = torch.rand(*shape, features).half(), torch.rand(*shape, 3), torch.randint(CLASSES, shape[:1])
+    batch = [x.to(DEVICE) for x in drawn]
+
+    def single(model: Points) -> Callable:
+        step = tuning.training_step(tuning.compile(model), tuning.adam((model.parameters(), config.training.optimiser)))
+        return tuning.captured(lambda: step(*batch))
+
+    items = members * config.training.batch * steps
+    return _timed(lambda: in_parallel(list(map(single, models))), items, seconds) | {"parameters": _count(models[0])}
+
+
 def job(config: Any, jpegs: str, seconds: float, **options: bool) -> Result:
     return {"accuracy": cross_validate(config, Path(jpegs), Tuning(**options))}

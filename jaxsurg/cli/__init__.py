@@ -5,16 +5,18 @@ import sys
 from collections.abc import Sequence
 
 from jaxsurg import __version__
-from jaxsurg.cli import check, convert, predict, prepare, report, score, train
+from jaxsurg.cli import check, convert, detect, predict, prepare, report, score, sweep, train
 from jaxsurg.errors import InputError, Terminated
 
 COMMANDS = {
     "train": train,
+    "sweep": sweep,
     "check": check,
     "prepare": prepare,
     "predict": predict,
     "score": score,
     "report": report,
+    "detect": detect,
     "convert": convert,
 }
 

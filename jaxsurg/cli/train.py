@@ -2,22 +2,37 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 TAKES_OVERRIDES = True
 
 
-def declare(parser: ArgumentParser) -> None:
-    parser.epilog = "Any option of the config can be set too, as in --temporal.steps 500. --options lists them."
+def declare_run(parser: ArgumentParser, config: str) -> None:
+    """The options that `sweep` has too."""
     add = parser.add_argument
-    add("--config", required=True, metavar="FILE|NAME", help="a Python file, or a shipped config such as grad")
+    add("--config", required=True, metavar="FILE|NAME", help=config)
     add("--data", metavar="DIR", help="a dataset as downloaded, or a manifest's folder (default: a demo)")
-    add("--out", metavar="RUN", help="the run's folder (default: runs/CONFIG-DATASET)")
+    add("--out", metavar="DIR", help="a folder, or a URL such as gs://bucket/run (default: one in runs/)")
     add("--folds", nargs="+", metavar="NAME", help="only these folds")
-    add("--seeds", nargs="+", type=int, default=[0], metavar="N", help="a model per fold for each (default: 0)")
     add("--exclude", nargs="+", action="extend", default=[], metavar="ID", help="recordings to leave out")
     add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
     add("--stack", type=int, metavar="N", help="the most models to train at once (default: as many as fit)")
     add("--checkpoint-s", type=float, default=120, metavar="S", help="seconds between checkpoints (default: 120)")
+
+
+def run_options(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("folds", "seeds", "exclude", "cache", "stack", "checkpoint_s")}
+
+
+def default_name(args: Namespace) -> str:
+    return f"{Path(args.config).stem}-{Path(args.data).resolve().name if args.data else 'demo'}"
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.epilog = "Any option of the config can be set too, as in --temporal.steps 500. --options lists them."
+    declare_run(parser, "a Python file, or a shipped config such as grad")
+    add = parser.add_argument
+    add("--seeds", nargs="+", type=int, default=[0], metavar="N", help="a model per fold for each (default: 0)")
     add("--profile", action="store_true", help="write a trace to RUN/profile")
     add("--tensorboard", action="store_true", help="log losses to RUN/tensorboard")
     add("--options", action="store_true", help="list the config's options and their values")
@@ -37,13 +52,8 @@ def run(args: Namespace) -> int:
     results = cross_validate(
         config,
         args.data or config.demo_data(Cache(args.cache)),
-        args.out or Path("runs", f"{Path(args.config).stem}-{Path(args.data).resolve().name if args.data else 'demo'}"),
-        folds=args.folds,
-        seeds=args.seeds,
-        exclude=args.exclude,
-        cache=args.cache,
-        stack=args.stack,
-        checkpoint_s=args.checkpoint_s,
+        args.out or Path("runs", default_name(args)),
+        **run_options(args),
         profile=args.profile,
         tensorboard=args.tensorboard,
     )

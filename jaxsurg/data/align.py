@@ -13,6 +13,7 @@ from jaxsurg.data.features import read_features
 from jaxsurg.data.frames import Video
 from jaxsurg.data.kinematics import read_kinematics
 from jaxsurg.data.labels import load_labels
+from jaxsurg.data.people import read_people
 from jaxsurg.data.ranging import RangeVideo, open_stream
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
@@ -54,6 +55,9 @@ class Aligned:
     features: dict[str, Path] = field(default_factory=dict)
     """Ready-made features in the cache, by fold."""
     feature_shapes: set[tuple[int, int]] = field(default_factory=set)
+    boxes: np.ndarray | None = None
+    """(step, person, corner) as shares of the frame, with zeros for nobody."""
+    box_source: str = ""
     labels: Segments = field(default_factory=Segments.none)
     problems: list[str] = field(default_factory=list)
 
@@ -78,7 +82,14 @@ class Aligned:
         """A hash of all that a fold takes from this recording."""
         inputs = self.video and self.video.key, self.kinematics, self.features and self.features[fold].stem
         others = [video.key for name, video in self.videos.items() if name != "video"]
-        return digest(inputs, self.labels.starts, self.labels.ends, self.labels.labels.tolist(), *others)
+        return digest(
+            inputs,
+            self.labels.starts,
+            self.labels.ends,
+            self.labels.labels.tolist(),
+            *others,
+            *[self.boxes] * (self.boxes is not None),
+        )
 
 
 def _span(name: str, path: Path, times: np.ndarray, end_s: float | None = None) -> Span:
@@ -130,6 +141,13 @@ def _add_kinematics(into: Aligned, source: Source, columns: Sequence[str] | None
     into.kinematics = values[latest(times, np.arange(step_count(span.end_s, into.hz)) / into.hz)]
 
 
+def _add_boxes(into: Aligned, source: Source, config: DataConfig, cache: Cache) -> None:
+    if into.video:
+        into.boxes, into.box_source = read_people(source, into.video, config, cache)
+    elif not into.problems:
+        raise InputError(f"{source.path} is in the pixels of a video, and none is read.")
+
+
 def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None:
     labels = load_labels(source, into.duration_s or None)
     if into.spans and labels.end > into.duration_s + TOLERANCE_S:
@@ -160,6 +178,7 @@ def align(
         },
         "features": partial(_add_features, folds=folds, cache=cache),
         "kinematics": partial(_add_kinematics, columns=config.columns),
+        "boxes": partial(_add_boxes, config=config, cache=cache),
         "labels": partial(_add_labels, names=config.label_names),
     }
     for name in (*streams, "labels"):

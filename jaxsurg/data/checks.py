@@ -141,7 +141,10 @@ def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator
 
 def streams_of(dataset: Dataset, config: DataConfig) -> tuple[str, ...]:
     ready_made = all("features" in recording.streams for recording in dataset.recordings)
-    return tuple("features" if name == "video" and ready_made else name for name in config.streams)
+    return tuple(
+        "features" if name == "video" and ready_made and not set(config.streams) - {"video", "kinematics"} else name
+        for name in config.streams
+    )
 
 
 def folds_of(

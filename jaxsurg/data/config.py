@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from jaxsurg.options import Positive, Size
+from jaxsurg.options import Positive, Share, Size
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class DataConfig:
     validate: bool = False
     """Whether each fold keeps some training groups back, to be scored apart from the test."""
     view: str | None = None
-    """Only the recordings of this view. None takes all."""
+    """Only the recordings of this view. None takes all, or of 4D-OR camera 2."""
     rename: tuple[tuple[str, str], ...] = ()
     """Pairs of a label and the class that it counts as."""
     ignore: tuple[str, ...] = ()
@@ -33,9 +33,15 @@ class DataConfig:
     score_hz: Positive | None = None
     """The rate at which predictions are compared with the labels. None is `hz`."""
     level: str | None = None
-    """Which labels of MISAW or PETRAW: phase, step, activity, left_verb and so on. None is step."""
+    """Which labels of MISAW, PETRAW or 4D-OR: phase, step, activity, left_verb and so on. None is step or process."""
     camera: Literal["left", "right"] = "left"
     """Which view of JIGSAWS or MISAW."""
+    most_people: Size = 8
+    """In a frame, besides the patient. A file of boxes with more is refused."""
+    patient: str = "patient"
+    """The name of the box that is left out, in any case."""
+    patient_region: tuple[Share, Share, Share, Share] | None = None
+    """Where no box has that name, the patient's left, top, right and bottom as shares of the frame."""
     source_hz: Positive | None = None
     """The rate of the rows in an MS-TCN folder. None is `hz`, so that each row is a step."""
 

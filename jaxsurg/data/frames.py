@@ -1,6 +1,7 @@
 """Video as frames on the model's clock, decoded once into the cache."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,18 +29,18 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _content(path: Path, hz: float | None, track: str, cache: Cache) -> str:
+def _content(path: Path, source: Source, track: str, cache: Cache) -> str:
     """A hash of a file. For a folder of frames, of its rate, its first frame, and each frame's name, size and date."""
     if not path.is_dir():
         video.header(path, track)
         return cache.content_key(path)
-    files = list(images.numbered(path).values())
+    files = images.frames_in(path, source.files)
     # Without the folder's place or the time of the last change of owner, so that moving it changes nothing.
-    return digest(hz, cache.content_key(files[0]), [(file.name, *fingerprint(file)[1:3]) for file in files])
+    return digest(source.hz, cache.content_key(files[0]), [(file.name, *fingerprint(file)[1:3]) for file in files])
 
 
-def _read_edges(path: Path, hz: float | None, track: str) -> np.ndarray:
-    return images.frame_edges(path, hz) if path.is_dir() else video.frame_edges(path, track)
+def _read_edges(path: Path, source: Source, track: str) -> np.ndarray:
+    return images.frame_edges(path, source.hz, source.files) if path.is_dir() else video.frame_edges(path, track)
 
 
 @dataclass(frozen=True)
@@ -52,22 +53,26 @@ class Video:
     """A hash of each part."""
     part_edges: tuple[np.ndarray, ...] = field(compare=False)
     track: str
+    limit: int | None = field(default=None, kw_only=True)
+    """The most steps that are wanted of it."""
 
     channels: ClassVar[int] = 3
     dtype: ClassVar[type] = np.uint8
 
     @classmethod
     def open(cls, source: Source, hz: float, cache: Cache, track: str = "COLOR", **more: Any) -> Self:
-        content = {part: _content(part, source.hz, track, cache) for part in parts_of(source.path)}
+        content = {part: _content(part, source, track, cache) for part in parts_of(source.path)}
         edges = (
-            cache.array("times", digest(FORMAT, key, track), partial(_read_edges, part, source.hz, track))
+            cache.array("times", digest(FORMAT, key, track), partial(_read_edges, part, source, track))
             for part, key in content.items()
         )
         return cls(source, hz, tuple(content.values()), tuple(edges), track, **more)
 
     @property
     def key(self) -> str:
-        return digest(FORMAT, self.content, self.source.offset_s, self.source.half, self.hz)
+        return digest(
+            FORMAT, self.content, self.source.offset_s, self.source.half, self.hz, *filter(None, [self.limit])
+        )
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -77,7 +82,25 @@ class Video:
 
     @property
     def steps(self) -> int:
-        return step_count(self.edges[-1], self.hz)
+        return min(step_count(self.edges[-1], self.hz), self.limit or sys.maxsize)
+
+    def files(self) -> list[Path] | None:
+        """Each frame's, if it is made of folders."""
+        parts = parts_of(self.source.path)
+        return (
+            [file for part in parts for file in images.frames_in(part, self.source.files)]
+            if parts[0].is_dir()
+            else None
+        )
+
+    def size(self, cache: Cache) -> np.ndarray:
+        """The height and width of its first frame."""
+
+        def look() -> np.ndarray:
+            files = self.files()
+            return np.array(images.size(files[0]) if files else video.upright_size(parts_of(self.source.path)[0]))
+
+        return cache.array("sizes", self.content[0], look)
 
     def entry(self, size: Sequence[int], cache: Cache) -> Path:
         """Where the frames are once `decode_all` has run: (time, height, width, channel)."""
@@ -102,7 +125,11 @@ class Video:
         height, width = size
         whole, left = (height, width * (2 if self.source.half else 1)), width * (self.source.half == "right")
         for path, wanted, edges in self._wanted(np.arange(self.steps) / self.hz if times is None else times):
-            decoded = images.decode(path, wanted, whole) if path.is_dir() else video.decode(path, wanted, edges, whole)
+            decoded = (
+                images.decode(images.frames_in(path, self.source.files), wanted, whole)
+                if path.is_dir()
+                else video.decode(path, wanted, edges, whole)
+            )
             yield from (frame[:, left : left + width] for frame in decoded)
 
 

@@ -42,7 +42,9 @@ class RangeVideo(Video):
     def _raw(self, times: np.ndarray) -> Iterator[np.ndarray]:
         for path, wanted, edges in self._wanted(times):
             yield from (
-                images.decode_16(path, wanted) if path.is_dir() else video.decode_16(path, wanted, edges, self.track)
+                images.decode_16(images.frames_in(path), wanted)
+                if path.is_dir()
+                else video.decode_16(path, wanted, edges, self.track)
             )
 
     def frames(self, size: Sequence[int], times: np.ndarray | None = None) -> Iterator[np.ndarray]:
@@ -64,7 +66,9 @@ class RangeVideo(Video):
 
 def _header(source: Source, track: str) -> tuple[Path, video.Header]:
     path = parts_of(source.path)[0]
-    return path, video.Header(images.size(path), None, False) if path.is_dir() else video.header(path, track)
+    return path, video.Header(
+        images.size(images.frames_in(path, source.files)[0]), None, False
+    ) if path.is_dir() else video.header(path, track)
 
 
 def open_stream(recording: Recording, name: str, hz: float, cache: Cache) -> Video:

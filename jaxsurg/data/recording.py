@@ -1,9 +1,9 @@
 """What a dataset reader lists: recordings, their files, and the official splits."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -76,6 +76,19 @@ class Segments:
         return np.where(times + SLACK_S < np.append(self.ends, 0)[span], codes[span], np.int16(-1))
 
 
+class Boxes(NamedTuple):
+    """People as a file has them, each at a time or in a frame of the video."""
+
+    source: str
+    corners: np.ndarray
+    """Left, top, right and bottom, in pixels."""
+    places: Sequence[str]
+    """Where in the file each one is."""
+    names: Sequence[str] | None = None
+    times: np.ndarray | None = None
+    frames: np.ndarray | None = None
+
+
 @dataclass(frozen=True)
 class Source:
     """The files of one stream, which are consecutive parts."""
@@ -96,6 +109,10 @@ class Source:
     """The half to take of side-by-side stereo video."""
     time_last: bool = False
     """Whether features are stored as (channel, time)."""
+    files: tuple[str, ...] | None = None
+    """The frames in a folder, in order, where their names do not tell it."""
+    read_boxes: Callable[[Path], Boxes] | None = None
+    """The parser of a dataset's own format for people."""
 
 
 @dataclass(frozen=True)

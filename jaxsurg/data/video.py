@@ -74,6 +74,13 @@ def header(path: Path, track: str = "COLOR") -> Header:
         return Header((height, width), attached.get("calibration.json"), bool(_titled(container)))
 
 
+def upright_size(path: Path) -> tuple[int, int]:
+    with _open(path, "COLOR") as (container, stream):
+        for frame in container.decode(stream):
+            return (frame.width, frame.height) if round(frame.rotation / 90) % 2 else (frame.height, frame.width)
+    raise InputError(f"{path} has no frame that can be decoded.")
+
+
 def _paired(times: np.ndarray, leading: np.ndarray) -> np.ndarray:
     """The sensors of one capture fire a moment apart, so a frame takes the time of the leading track's nearest."""
     nearest = leading[((leading[1:] + leading[:-1]) / 2).searchsorted(times)]

@@ -149,6 +149,21 @@ def curves(members: Sequence[Mapping[str, Mapping[str, Sequence[float]]]]) -> Fi
     return figure
 
 
+def bands(lines: Mapping[str, Mapping[str, Mapping[str, float]]], across: str, up: str) -> Figure:
+    """For each name, a "value" with its "low" and "high" limits at each number."""
+    with _figure(3.2, 6) as figure:
+        axes = figure.subplots()
+        for points in lines.values():
+            x, (value, low, high) = (
+                list(map(float, points)),
+                ([p[k] for p in points.values()] for k in ("value", "low", "high")),
+            )
+            axes.fill_between(x, low, high, color=axes.plot(x, value)[0].get_color(), alpha=0.2, linewidth=0)
+        axes.set(xlabel=across, ylabel=up)
+        axes.legend(axes.lines, list(map(short, lines)), frameon=False)
+    return figure
+
+
 def examples(images: Mapping[str, np.ndarray]) -> Figure:
     rows = -(-len(images) // 5)
     with _figure(1.8 * rows) as figure:

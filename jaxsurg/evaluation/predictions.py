@@ -2,8 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,14 @@ class Prediction:
     """(time, class)"""
     attention: np.ndarray
     """(time, node): how much of the graph's attention each input gets. It may have no nodes."""
+    at: np.ndarray | None = None
+    """The times, if they are not every step from 0."""
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Further numbers for each time."""
 
     @property
     def times(self) -> np.ndarray:
-        return np.arange(len(self.probabilities)) / self.hz
+        return np.arange(len(self.probabilities)) / self.hz if self.at is None else self.at
 
     @property
     def labels(self) -> np.ndarray:
@@ -45,17 +49,21 @@ class Prediction:
     def confidence(self) -> np.ndarray:
         return self.probabilities.max(1)
 
+    def lines(self) -> Iterator[str]:
+        """The header time_s,label,confidence,p_<class>... with any further `columns`, and then the rows."""
+        yield (
+            ",".join(["time_s,label,confidence", *(_cell(f"p_{name}") for name in self.classes), *self.columns]) + "\n"
+        )
+        names, times = [_cell(as_text(name)) for name in self.classes], self.times
+        line = "%.4f,%s" + ",%.5f" * (1 + len(self.classes)) + ",%g" * len(self.columns) + "\n"
+        for at in range(0, len(times), ROWS_AT_ONCE):
+            block, *more = (x[at : at + ROWS_AT_ONCE] for x in (self.probabilities, *self.columns.values()))
+            rows = zip(times[at:], block.argmax(1), np.column_stack([block, *more]).tolist())
+            yield from (line % (time, names[best], row[best], *row) for time, best, row in rows)
+
     def to_csv(self, path: Path | str) -> None:
-        """Writes time_s,label,confidence,p_<class>..."""
-        header = ["time_s", "label", "confidence", *(_cell(f"p_{name}") for name in self.classes)]
-        names, line = [_cell(as_text(name)) for name in self.classes], "%.4f,%s" + ",%.5f" * len(header[2:]) + "\n"
-        times = self.times
         with atomic(as_path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            file.write(",".join(header) + "\n")
-            for at in range(0, len(times), ROWS_AT_ONCE):
-                block = self.probabilities[at : at + ROWS_AT_ONCE]
-                rows = zip(times[at:], block.argmax(1), block.tolist())
-                file.writelines(line % (time, names[best], row[best], *row) for time, best, row in rows)
+            file.writelines(self.lines())
 
 
 def averaged(predictions: Iterable[Prediction], classes: Sequence[str]) -> Prediction:

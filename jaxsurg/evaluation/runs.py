@@ -41,6 +41,11 @@ class Run:
     members: Mapping[str, Any]
     """The model.json of each finished member, under a name such as fold-B/seed-0."""
 
+    @property
+    def groups(self) -> dict[str, str]:
+        """Of the test recordings."""
+        return {name: group for fold in self.folds.values() for name, group in zip(fold["test"], fold["groups"])}
+
     def predictions(self, side: str = "test") -> Iterator[tuple[str, str, Path]]:
         """Each member and recording on one side of its split, with the file of the one's prediction of the other."""
         for member in self.members:

@@ -36,6 +36,7 @@ def cross_validate(
     checkpoint_s: float = 120.0,
     profile: bool = False,
     tensorboard: bool = False,
+    report: bool = True,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Trains and scores a member for each fold and seed, and returns what it writes to `out/results.json`.
@@ -83,7 +84,7 @@ def cross_validate(
             for trained in job.run() if job else ():
                 results.save_member(out, trained, checked)
         hosts.wait()
-        return hosts.from_lead(lambda: results.conclude(config, checked, members, engine))
+        return hosts.from_lead(lambda: results.conclude(config, checked, members, engine, report))
 
 
 def _introduce(data: Checked, hosts: Hosts, log: Log) -> None:

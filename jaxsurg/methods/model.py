@@ -14,10 +14,11 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.frames import decode_all, room_for
 from jaxsurg.data.paths import natural
 from jaxsurg.data.ranging import RangeVideo
-from jaxsurg.data.recording import Recording, Source
+from jaxsurg.data.recording import Recording, Segments, Source
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.predictions import Prediction, averaged
 from jaxsurg.evaluation.runs import fold_and_seed, read_run
+from jaxsurg.methods.early import EarlyConfig
 from jaxsurg.methods.grad import GradConfig
 from jaxsurg.methods.method import Config
 from jaxsurg.methods.sensors import SensorsConfig
@@ -25,7 +26,7 @@ from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, require_space
 from jaxsurg.training import devices
 
-METHODS: dict[str, type[Config]] = {kind.method: kind for kind in (GradConfig, SensorsConfig)}
+METHODS: dict[str, type[Config]] = {kind.method: kind for kind in (GradConfig, SensorsConfig, EarlyConfig)}
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,12 @@ class Model:
                     recording.problems.append(
                         f"{video.source.path} is in {views[0]}, and the run learnt {views[1]}.{advice}"
                     )
+            if isinstance(self.config, EarlyConfig) and recording.video:
+                # It names one process, which starts at time zero, so no later frame is decoded.
+                recording.videos["video"] = replace(recording.video, limit=self.config.steps)
+                recording.labels = Segments(np.zeros(1), np.full(1, np.inf), np.array(["unknown"]))
+            if recording.duration_s <= 0 and not recording.problems:
+                recording.problems.append("The recording ends before its start. Check --start-s and the offsets.")
             if recording.problems:
                 raise InputError("\n".join(recording.problems))
             require_space({scratch.folder: room_for(recording.videos.values(), size, scratch)})
@@ -114,6 +121,8 @@ class Model:
         depth: Path | str | None = None,
         ir: Path | str | None = None,
         calibration: Path | str | None = None,
+        boxes: Path | str | None = None,
+        start_s: float | None = None,
         hz: float | None = None,
         offsets_s: Mapping[str, float] | None = None,
         cache: Path | str | None = None,
@@ -122,13 +131,20 @@ class Model:
         """Predicts one recording from the streams that the run was trained on, each a file or a glob of parts.
 
         An MKV gives whichever of depth and infrared are not named. `hz` is the rate of files that carry no times, if
-        it is not that of training. Nothing of the recording is kept.
+        it is not that of training. `start_s` is when the process that early recognition is to name starts, 0 by
+        default. Nothing of the recording is kept.
         """
         files = {"video": video, "kinematics": kinematics, "features": features}
-        files |= {"depth": depth, "ir": ir, "calibration": calibration}
+        files |= {"depth": depth, "ir": ir, "calibration": calibration, "boxes": boxes}
         known, log = {name: member["classes"] for name, member in self.members.items()}, Log(quiet)
-        with self.opened(files, hz, offsets_s or {}, cache, log) as (recording, scratch):
-            return averaged(self.config.predict(self.folder, known, recording, scratch, log), self.classes)
+        if start_s is not None and not (isinstance(self.config, EarlyConfig) and 0 <= start_s < np.inf):
+            raise InputError("--start-s is 0 or more, and only for a run of early recognition.")
+        start_s, offsets = start_s or 0.0, dict(offsets_s or {})
+        if start_s:
+            offsets = {name: offsets.get(name, 0.0) - start_s for name in ("video", "boxes")}
+        with self.opened(files, hz, offsets, cache, log) as (recording, scratch):
+            found = averaged(self.config.predict(self.folder, known, recording, scratch, log), self.classes)
+        return replace(found, at=found.times + start_s) if start_s else found
 
 
 def load(run: Path | str, fold: str | None = None, seed: int | None = None) -> Model:

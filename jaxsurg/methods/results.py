@@ -73,7 +73,9 @@ def _validation(config: Config, run: Run, convention: Convention) -> dict[str, A
     return {"metrics": summary["metrics"]}
 
 
-def conclude(config: Config, data: Checked, members: Sequence[Member], engine: Engine) -> dict[str, Any]:
+def conclude(
+    config: Config, data: Checked, members: Sequence[Member], engine: Engine, with_report: bool
+) -> dict[str, Any]:
     """Scores every finished member in the run's folder, from the files that users get, and writes results.json."""
     run, log = read_run(engine.folder), engine.log
     pairs, convention = list(run.pairs()), Convention.of_run(run.config["data"])
@@ -88,6 +90,7 @@ def conclude(config: Config, data: Checked, members: Sequence[Member], engine: E
         "complete": all(is_finished(engine.folder, member) for member in members),
         "diverged": engine.diverged,
         "protocol": data.protocol,
+        **({"boxes": boxes} if (boxes := sorted({r.box_source for r in data.recordings.values()} - {""})) else {}),
         "members": list(run.members),
         **score_pairs(pairs, convention),
         **config.summary(run, "test"),
@@ -98,12 +101,13 @@ def conclude(config: Config, data: Checked, members: Sequence[Member], engine: E
         "versions": {"python": python_version(), **{name: version(name) for name in PACKAGES}},
     }
     write_json(stored, results)
-    page = report(engine.folder)
+    page = report(engine.folder) if with_report else None
     log.say("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in log.seconds().items()) + ".")
     log.say(headline(results) + (" These scores are on SIMULATED data." if data.dataset.simulated else ""))
     if convention.ignore:
         log.say(headline(results["with_unscored"]))
     if engine.diverged:
         log.say(f"The run is INCOMPLETE: its scores leave out {', '.join(engine.diverged)}.")
-    log.say(f"The report is {page}.")
+    if page:
+        log.say(f"The report is {page}.")
     return results

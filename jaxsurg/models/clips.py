@@ -100,6 +100,8 @@ class Backbone(nn.Module):
     shape: Shape
     dtype: DTypeLike = jnp.float32
     remat: bool = False
+    pooled: bool = True
+    """If not, ResNet-50 and I3D give their last maps."""
 
     @nn.compact
     def __call__(
@@ -124,7 +126,7 @@ class Backbone(nn.Module):
             x = self._stage(stage, Bottleneck, x, early if stage < 2 else late, options)
             if inflated and stage == 0:
                 x = jnp.where(x[:, :-1:2] >= x[:, 1::2], x[:, :-1:2], x[:, 1::2])
-        return x.mean((1, 2, 3), dtype=jnp.float32)
+        return x.mean((1, 2, 3), dtype=jnp.float32) if self.pooled else x
 
     def _x3d(self, x: Array, early: bool, late: bool) -> Array:
         width = max(24 // self.shape.narrowing, 1)

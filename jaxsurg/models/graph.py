@@ -1,5 +1,8 @@
 """Graph attention (Velickovic et al. 2018): defined on jraph for any graph, with a dense form for complete ones."""
 
+from collections.abc import Callable
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -24,21 +27,31 @@ def _score(sender: Array, receiver: Array) -> Array:
     return nn.leaky_relu(sender + receiver, 0.2)
 
 
-def _aggregate_edges(values: Array, halves: Array, keep: Array, edges: Edges) -> tuple[Array, Array]:
-    senders, receivers = edges
+def attend(nodes: Any, along: Any, edges: Edges, score: Callable, message: Callable) -> tuple[Array, Array]:
+    """The sum of the messages that each node receives, and their weights: a softmax of the scores of its edges.
 
-    def weigh(value: Array, weight: Array) -> dict[str, Array]:
-        return {"message": value * (weight * keep)[..., None].astype(value.dtype), "weight": weight}
-
+    `nodes` and `along` are trees of what each node and edge holds. The functions are `score(edge, sender, receiver)`
+    and `message(edge, sender, weight)`.
+    """
     network = jraph.GraphNetwork(
-        update_edge_fn=lambda _, sender, *__: sender["value"],
-        attention_logit_fn=lambda _, sender, receiver, __: _score(sender["halves"][:, 0], receiver["halves"][:, 1]),
-        attention_reduce_fn=weigh,
-        update_node_fn=lambda _, __, received, ___: received["message"],
+        update_edge_fn=lambda edge, sender, *_: (edge, sender),
+        attention_logit_fn=lambda held, sender, receiver, _: score(held[0], sender, receiver),
+        attention_reduce_fn=lambda held, weight: (message(*held, weight), weight),
+        update_node_fn=lambda _, __, received, ___: received[0],
     )
-    sizes = jnp.array([len(values)]), jnp.array([len(senders)])
-    graph = network(jraph.GraphsTuple({"value": values, "halves": halves}, None, receivers, senders, None, *sizes))
-    return graph.nodes, graph.edges["weight"]
+    sizes = jnp.array([len(jax.tree.leaves(nodes)[0])]), jnp.array([len(edges[0])])
+    graph = network(jraph.GraphsTuple(nodes, along, edges[1], edges[0], None, *sizes))
+    return graph.nodes, graph.edges[1]
+
+
+def _aggregate_edges(values: Array, halves: Array, keep: Array, edges: Edges) -> tuple[Array, Array]:
+    return attend(
+        (values, halves),
+        keep,
+        edges,
+        lambda _, sender, receiver: _score(sender[1][:, 0], receiver[1][:, 1]),
+        lambda kept, sender, weight: sender[0] * (weight * kept)[..., None].astype(values.dtype),
+    )
 
 
 def _aggregate_dense(values: Array, halves: Array, keep: Array) -> tuple[Array, Array]:
@@ -63,12 +76,12 @@ class GraphAttention(nn.Module):
         """
         lead, glorot = nodes.shape[:-1], nn.initializers.glorot_uniform()
         kernel = self.param("kernel", glorot, (nodes.shape[-1], self.width))
-        attend = self.param("attend", glorot, (2, self.heads, self.width // self.heads))
+        vectors = self.param("attend", glorot, (2, self.heads, self.width // self.heads))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         nodes = nodes.astype(self.dtype)
         values = (nodes @ kernel.astype(self.dtype)).reshape(*lead, self.heads, -1)
         # a.(Wx) is taken as (aW).x, which turns a reduction over each head's few channels into a matrix product.
-        probe = jnp.einsum("chd,shd->csh", kernel.reshape(-1, *attend.shape[1:]), attend).astype(self.dtype)
+        probe = jnp.einsum("chd,shd->csh", kernel.reshape(-1, *vectors.shape[1:]), vectors).astype(self.dtype)
         halves = jnp.einsum("...c,csh->...sh", nodes, probe).astype(jnp.float32)
         pairs = (*lead, lead[-1]) if edges is None else (len(edges[0]),)
         keep = dropout_factors(self, self.dropout, (*pairs, self.heads), jnp.float32)

@@ -39,6 +39,8 @@ class ResNet18(nn.Module):
     dtype: DTypeLike = jnp.float32
     remat: bool = False
     """Whether blocks are computed again for the gradient, which keeps fewer activations."""
+    pooled: bool = True
+    """If not, it gives its last maps."""
 
     @nn.compact
     def __call__(self, images: Float[Array, "b h w 3"], train: bool) -> Float[Array, "b features"]:
@@ -50,7 +52,7 @@ class ResNet18(nn.Module):
             for block in range(2):
                 stride = 2 if stage and not block else 1
                 x = kind(self.width << stage, stride, name=f"layer{stage + 1}.{block}")(x, train)
-        return x.mean((1, 2), dtype=jnp.float32)
+        return x.mean((1, 2), dtype=jnp.float32) if self.pooled else x
 
 
 def from_torch(tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:

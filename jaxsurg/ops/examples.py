@@ -1,6 +1,7 @@
-"""Under a mesh, running a function on each device's share of the batch, where XLA would gather the whole batch."""
+"""Running a function on the examples of a batch. Under a mesh, XLA would gather the whole batch for some."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,3 +28,10 @@ def summed_over_examples(function: Callable[..., Array]) -> Callable[..., Array]
         lambda *xs: jax.lax.psum(function(*xs), axes), in_specs=jax.P(axes), out_specs=jax.P(), check_vma=False
     )
     return lambda *xs: mapped(*(_filled(x, mesh.size) for x in xs))
+
+
+def each(function: Any, *batched: Any) -> Any:
+    """`jax.vmap`, but for a batch of one, whose matrix products a CPU runs faster without the extra axis."""
+    if len(jax.tree.leaves(batched)[0]) > 1:
+        return jax.vmap(function)(*batched)
+    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], batched)))

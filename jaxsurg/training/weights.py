@@ -1,10 +1,11 @@
 """Weights as safetensors files, which run no code when they are opened."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError
@@ -55,3 +56,14 @@ def pretrained_file(name: str) -> Path:
             f"The weights {name} could not be downloaded ({type(error).__name__}). Fetch model.safetensors from "
             f"https://huggingface.co/{name} on another machine, and give its path in place of the name."
         ) from error
+
+
+def load_pretrained(name: str, from_torch: Callable[[Mapping], Weights], shapes: Any, kind: str) -> Weights:
+    """The variables that `from_torch` makes of a `pretrained_file`, if they have these shapes."""
+    try:
+        variables = from_torch(load_tensors(path := pretrained_file(name)))
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path} is not a {kind}: {'it lacks ' * isinstance(error, KeyError)}{error}.") from error
+    if shapes and jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, shapes):
+        raise InputError(f"{path} is not a {kind}.")
+    return variables

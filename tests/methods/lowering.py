@@ -61,4 +61,6 @@ if __name__ == "__main__":
     Engine.fit, Predictor.apply, Predictor.batch = fit, apply, shapes_of_batch
     config = jaxsurg.load_config(name)
     config = override(replace(config, data=config.demo().data), overrides)
-    jaxsurg.cross_validate(config, data, out, folds=list(jaxsurg.check(data, config.data)["folds"])[:1], quiet=True)
+    jaxsurg.cross_validate(
+        config, data, out, folds=list(jaxsurg.check(data, config.data)["folds"])[:1], quiet=True, report=False
+    )

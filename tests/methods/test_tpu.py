@@ -10,13 +10,18 @@ import pytest
 from jaxsurg.methods.configs import load_config, shipped
 from tests.helpers import ROOT, TINY
 
-RANDOM_WEIGHTS = {"grad": "--frames.weights None"}
+RANDOM_WEIGHTS = {
+    "grad": "--frames.weights None",
+    "sensors": "--weights.x3d_m None",
+    "early": "--appearance.weights None",
+}
 
 
 @pytest.fixture
-def steps(simulated, tmp_path):
+def steps(simulated, rooms, takes, tmp_path):
     def steps(action, name, options):
-        command = [sys.executable, "-m", "tests.methods.lowering", action, simulated, tmp_path, name, *options.split()]
+        data = {"grad": simulated, "sensors": rooms, "early": takes}[load_config(name).method]
+        command = [sys.executable, "-m", "tests.methods.lowering", action, data, tmp_path, name, *options.split()]
         environment = os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"}
         printed = subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.PIPE).stdout
         return list(map(json.loads, printed.splitlines()))

@@ -8,12 +8,12 @@ from collections import Counter
 from pathlib import Path
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.readers import cholec80, jigsaws, manifest, misaw, ms_tcn, petraw, sar_rarp50
+from jaxsurg.data.readers import cholec80, jigsaws, manifest, misaw, ms_tcn, or_4d, petraw, sar_rarp50
 from jaxsurg.data.recording import Dataset, Source
 from jaxsurg.errors import InputError
 from jaxsurg.storage import as_path
 
-READERS = (manifest, jigsaws, cholec80, ms_tcn, sar_rarp50, misaw, petraw)
+READERS = (manifest, jigsaws, cholec80, ms_tcn, sar_rarp50, misaw, petraw, or_4d)
 
 
 def find_dataset(folder: Path, config: DataConfig) -> Dataset | None:

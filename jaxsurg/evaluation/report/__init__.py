@@ -36,10 +36,9 @@ def report(
     folder = as_path(out or (paths[0] if len(paths) == 1 else "comparison"))
     if (folder / "config.json").exists() and (len(paths) > 1 or folder.resolve() != run.folder.resolve()):
         raise InputError(f"{folder} is a run, and its own report would be lost. Choose another --out.")
-    warnings, parts = list(_warnings(entries, left_out)), list(sections.by_fold(entries))
+    warnings, parts = list(_warnings(entries, left_out)), [*sections.by_fold(entries), *sections.earliness(entries)]
     if first.scores["metrics"]:
-        groups = {name: group for fold in run.folds.values() for name, group in zip(fold["test"], fold["groups"])}
-        parts += [*sections.scores(entries, groups), sections.ribbons(entries), *sections.breakdowns(entries)]
+        parts += [*sections.scores(entries, run.groups), sections.ribbons(entries), *sections.breakdowns(entries)]
     else:
         warnings.append("There are no labelled test recordings to score.")
         parts += [sections.ribbons(entries)] if first.pairs else []

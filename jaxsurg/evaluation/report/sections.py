@@ -79,6 +79,23 @@ def by_fold(entries: Sequence[Entry]) -> Iterator[Section]:
         )
 
 
+def earliness(entries: Sequence[Entry]) -> Iterator[Section]:
+    if not (early := [entry for entry in entries if "by_take" in entry.results]):
+        return
+
+    def rows(entry: Entry) -> dict[str, Mapping]:
+        found, sure = entry.results["by_take"], entry.results["by_take"]["confident"]
+        named = {"accuracy": found["accuracy"], **{f"F-value of {name}": f for name, f in found["f1"].items()}}
+        named |= {f"% that reach a probability of {sure['probability']:g}": sure["reached"]}
+        named |= {"seconds until then": sure["after_s"], "accuracy of that answer": sure["accuracy"]}
+        return {name: {"value": x["value"], "95% from": x["low"], "to": x["high"]} for name, x in named.items() if x}
+
+    curves = {entry.name: entry.results["by_take"]["accuracy_by_observed_s"] for entry in early}
+    text = f"Of {early[0].results['by_take']['over']}. Boxes: {'; '.join(early[0].results['boxes'])}."
+    figure = figures.bands(curves, "seconds observed", "accuracy, %")
+    yield Section("How early", text, {"earliness": _table(early, "score", rows)}, {"earliness": figure})
+
+
 def _spread(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {"mean": entry["mean"], "standard deviation": entry["std"], "folds": entry["n"]}
 

@@ -18,7 +18,6 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
-from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.config import FramesConfig
 from jaxsurg.methods.targets import Targets, class_room, classification
 from jaxsurg.models import conv_norm, resnet
@@ -28,7 +27,7 @@ from jaxsurg.storage import digest
 from jaxsurg.training import optimiser
 from jaxsurg.training.devices import stacks
 from jaxsurg.training.stage import Batch, Member, State, Weights
-from jaxsurg.training.weights import load_tensors, pretrained_file
+from jaxsurg.training.weights import load_pretrained
 
 
 class Backbones:
@@ -51,14 +50,11 @@ class Backbones:
         """One network's pretrained variables. Frozen random ones are fixed, since all members share their features."""
         if self.config.weights is None:
             return None if self.config.finetune else jax.device_get(jax.jit(self._fresh)(jax.random.key(0)))
-        path = pretrained_file(self.config.weights)
-        try:
-            variables = resnet.from_torch(load_tensors(path))
-        except KeyError as error:
-            raise InputError(f"{path} is not a torchvision or timm ResNet-18: it lacks {error}.") from error
-        if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, jax.eval_shape(self._fresh, jax.random.key(0))):
-            raise InputError(f"{path} is not a torchvision or timm ResNet-18 of width {self.config.width}.")
-        return variables
+        shapes, kind = (
+            jax.eval_shape(self._fresh, jax.random.key(0)),
+            f"torchvision or timm ResNet-18 of width {self.config.width}",
+        )
+        return load_pretrained(self.config.weights, resnet.from_torch, shapes, kind)
 
     @cached_property
     def key(self) -> str:

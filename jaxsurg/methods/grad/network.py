@@ -10,18 +10,12 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxsurg.methods.grad import losses
 from jaxsurg.methods.grad.config import VIEWS, GradOptions
 from jaxsurg.models.grad import Discriminator, Grad, Output
+from jaxsurg.ops.examples import each
 from jaxsurg.training.devices import compute_dtype
 from jaxsurg.training.stage import Batch, Weights
 
 INPUTS = ("features", "kinematics")
 SCALARS = ("loss", "accuracy", "discriminator")
-
-
-def _each(function: Any, *batched: Any) -> Any:
-    """`jax.vmap`, but for a batch of one, whose matrix products a CPU runs faster without the extra axis."""
-    if len(jax.tree.leaves(batched)[0]) > 1:
-        return jax.vmap(function)(*batched)
-    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], batched)))
 
 
 def _relative(x: Array, valid: Array) -> Array:
@@ -106,12 +100,12 @@ class Network:
     def objective(self, weights: Weights, batch: Batch, key: PRNGKeyArray) -> tuple[Array, dict[str, Array]]:
         """The sum of both players' losses, whose gradients reach separate parameters, and the means of SCALARS."""
         keys = jax.random.split(key, len(batch["valid"]))
-        terms = _each(lambda window, key: self._step_losses(weights, window, key), batch, keys)
+        terms = each(lambda window, key: self._step_losses(weights, window, key), batch, keys)
         labelled = batch["labels"] >= 0
         means = {name: jnp.where(labelled, x, 0).sum() / jnp.maximum(labelled.sum(), 1) for name, x in terms.items()}
         return means["loss"] + means["discriminator"], means
 
     def predict(self, weights: Weights, batch: Batch) -> tuple[Array, Array]:
         """Probabilities, and the attention that each node is paid."""
-        output = _each(lambda window: self._forward(weights, window), batch)
+        output = each(lambda window: self._forward(weights, window), batch)
         return jax.nn.softmax(output.logits), output.attention

@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ from jaxsurg.ops import modalities, views
 from jaxsurg.storage import as_path, digest
 from jaxsurg.training.devices import compute_dtype
 from jaxsurg.training.stage import Batch, Weights
-from jaxsurg.training.weights import load_tensors, pretrained_file
+from jaxsurg.training.weights import load_pretrained
 
 KINETICS = "https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/"
 DOWNLOADS = {"x3d_m": "X3D_M.pyth", "i3d": "I3D_8x8_R50.pyth"}
@@ -38,10 +38,7 @@ def pretrained(config: SensorsOptions) -> Weights | None:
             f"`jaxsurg convert {DOWNLOADS[name]} --out {name}.safetensors` here, or give that file with {option}. "
             f"To start from random weights, pass {option} None."
         )
-    try:
-        return clip_weights.from_torch(name, load_tensors(path := pretrained_file(given)))
-    except ValueError as error:
-        raise InputError(f"{path} does not hold the weights of {name}: {error}.") from error
+    return load_pretrained(given, partial(clip_weights.from_torch, name), None, f"file of {name}'s weights")
 
 
 class Network:

@@ -1,0 +1,26 @@
+"""Find the people in a video with a pretrained detector, and write their boxes."""
+
+from argparse import ArgumentParser, Namespace
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("video", metavar="VIDEO", help="a file, a quoted glob of its parts, or a folder of frames")
+    add("--out", required=True, metavar="CSV")
+    add("--hz", type=float, metavar="N", help="frames to look at in a second (default: 1)")
+    add("--most-people", type=int, metavar="N", help="in a frame; the surest are kept (default: 8)")
+    add("--threshold", type=float, metavar="P", help="the least score of a box (default: 0.7)")
+    add("--model", metavar="NAME|DIR", help="a COCO detector that transformers loads (default: DETR)")
+    add("--source-hz", type=float, metavar="N", help="the rate of a folder of frames")
+    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+
+
+def run(args: Namespace) -> int:
+    from jaxsurg.data.detect import detect
+
+    names = "hz", "most_people", "threshold", "model", "source_hz", "cache"
+    count = detect(
+        args.video, args.out, **{name: value for name in names if (value := getattr(args, name)) is not None}
+    )
+    print(f"{args.out}: {count} boxes.")
+    return 0

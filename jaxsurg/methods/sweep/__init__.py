@@ -1,0 +1,5 @@
+"""Many variants of a config from one command, and the table that compares them."""
+
+from jaxsurg.methods.sweep.variants import Sweep, grid
+
+__all__ = ["Sweep", "grid"]

@@ -1,0 +1,77 @@
+"""What a sweep's file returns, and the configs that it stands for."""
+
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from jaxsurg import options
+from jaxsurg.errors import InputError
+from jaxsurg.methods.configs import load_config
+from jaxsurg.methods.method import Config
+from jaxsurg.storage import digest
+
+Changes = Mapping[str, Any]
+"""Values by dotted option, such as {"loss.delta": 0.2}. Under "config" may be another config to start from."""
+
+
+def grid(*axes: Mapping[str, Changes] | tuple[str, Iterable[Any]]) -> dict[str, Changes]:
+    """Every combination. An axis is an option with its values, or changes by name."""
+    named = [
+        axis if isinstance(axis, Mapping) else {f"{axis[0]}={value}": {axis[0]: value} for value in axis[1]}
+        for axis in axes
+    ]
+    return {
+        ", ".join(name for name, _ in parts): {key: value for _, changes in parts for key, value in changes.items()}
+        for parts in itertools.product(*(axis.items() for axis in named))
+    }
+
+
+class Variant(NamedTuple):
+    name: str
+    view: str | None
+    config: Config | None
+    """None for a row that is not run."""
+
+    @property
+    def folder(self) -> str:
+        label = ", ".join(filter(None, (self.name, self.view)))
+        plain = re.sub(r"[^a-z0-9.=]+", "-", label.casefold()).strip("-.")[:60]
+        return plain if plain == label else f"{plain}-{digest(label)[:4]}"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The first variant is the reference. One whose changes are None is listed as not run."""
+
+    base: Config | str
+    variants: Mapping[str, Changes | None]
+    seeds: Sequence[int] = (0, 1, 2)
+    metrics: Sequence[str] = ()
+    """The table's columns. By default, those that the method leads with."""
+    each_view: bool = False
+    """Whether every variant runs on each of the dataset's views in turn."""
+    title: str = ""
+
+    def config(self, changes: Changes, demo: bool, overrides: Sequence[str]) -> Config:
+        """The variant's own changes come last, so that neither a demo nor the command line undoes them."""
+        start = changes.get("config", self.base)
+        start = load_config(start) if isinstance(start, str) else start
+        start = options.override(start.demo() if demo else start, overrides)
+        return options.changed(start, {name: value for name, value in changes.items() if name != "config"})
+
+    def expanded(self, demo: bool, overrides: Sequence[str], views: Sequence[str]) -> list[Variant]:
+        if not any(changes is not None for changes in self.variants.values()):
+            raise InputError("The sweep has no variant to run.")
+        return [
+            Variant(
+                name,
+                view,
+                None
+                if changes is None
+                else self.config({**changes, **({"data.view": view} if view else {})}, demo, overrides),
+            )
+            for view in (views if self.each_view and views else [None])
+            for name, changes in self.variants.items()
+        ]
