@@ -91,11 +91,13 @@ def _clip_cases(scale: Scale) -> list[Case]:
     for backbone, unit, batch in (("x3d_m", "clips", 16), ("resnet50", "frames", 128)):
         batch, peers = batch if scale == "accelerator" else batch // 4, _tunings(scale, kind="clips")
         peers.pop("compiled, reformulated", None)
-        if backbone == "x3d_m":
+        if backbone == "x3d_m" and scale == "accelerator":
             peers |= {
                 f"{name}, channels first": p | {"channels_first": True} for name, p in peers.items() if "half" in p
             }
+        elif backbone == "x3d_m":  # A CPU's depthwise convolutions are faster in float32.
             peers["float32"] = {"kind": "clips", "fused": True}
+            peers |= {"compiled": peers["float32"] | {"compiled": True}} if "compiled" in peers else {}
         size, options = f"{crop} px, batch {batch}", f"{common} --clips.backbone {backbone} --training.batch {batch}"
         fed = peers | {"plain": {"kind": "clips", "jpeg": True}}
         cases.append(Case(backbone, "clips", unit, size, "sensors", options, {"fed": False}, peers))

@@ -16,7 +16,7 @@ def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 def _graphs(batch: int, span: int, people: int, frames: list[int]) -> list[Tensor]:
-    """For graphs of the first `frames` of each instance's segment: each node's row, the edges, and each node's graph."""
+    """For graphs of the first `frames` of each instance's segment: the nodes' rows, the edges, and the owners."""
     rows, edges, owners, count = [], [], [], 0
     for number, (instance, size) in enumerate((i, n * people) for i in range(batch) for n in frames):
         nodes = torch.arange(max(size, 1))

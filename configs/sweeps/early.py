@@ -1,10 +1,10 @@
 """Early recognition against its comparison model, and without each of its parts."""
 
-from jaxsurg.methods.sweep import Sweep, grid
+from jaxsurg.methods.sweep import Changes, Sweep, grid
 
 
 def get_sweep() -> Sweep:
-    variants = {
+    variants: dict[str, Changes] = {
         "point transformers": {},
         "Zhai et al. 2023": {"config": "early_zhai"},
         "positions only": {"model.nodes": "positions"},

@@ -1,8 +1,8 @@
 """The modality study's two tables: each backbone on each input, in each view, with operation counts."""
 
-from jaxsurg.methods.sweep import Sweep, grid
+from jaxsurg.methods.sweep import Changes, Sweep, grid
 
-INPUTS = {
+INPUTS: dict[str, Changes] = {
     "RGB": {"data.streams": ("video",)},
     "depth": {"data.streams": ("depth",)},
     "IR": {"data.streams": ("ir",)},

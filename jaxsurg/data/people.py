@@ -54,8 +54,8 @@ def _times(path: Path, boxes: Boxes, source: Source, video: Video) -> np.ndarray
         times = video.edges[np.where(bad, 0, boxes.frames).astype(int)]
     if bad.any():
         raise InputError(
-            f"{path}, {boxes.places[int(bad.argmax())]}: the box is in none of the video's {len(video.edges) - 1} frames, "
-            f"which end at {video.edges[-1]:.1f} s. Times are seconds, and frames count from 0, or in MOT from 1."
+            f"{path}, {boxes.places[int(bad.argmax())]}: the box is in none of the {len(video.edges) - 1} frames, "
+            f"which end at {video.edges[-1]:.1f} s. Times are seconds. Frames count from 0, or in MOT from 1."
         )
     return times
 
@@ -98,7 +98,7 @@ def read_people(source: Source, video: Video, config: DataConfig, cache: Cache) 
     people = np.zeros((len(instants) + 1, slots.max(initial=0) + 1, 4), np.float32)
     people[which, slots] = shares[order]
     # A frame with nobody in it has no row, so boxes hold only until the file's next frame would be due.
-    gap = np.quantile(np.diff(instants), 0.25) if len(instants) > 1 else period(video.edges)
+    gap = np.quantile(np.diff(instants), 0.25, method="lower") if len(instants) > 1 else period(video.edges)
     steps = np.arange(video.steps) / video.hz
     nearest = latest(np.append(instants, np.inf), steps)
     age = steps - np.append(instants, np.inf)[nearest]

@@ -75,7 +75,8 @@ def write_comparison(
     """Writes sweep.json, table.md, tables/ and report.html, and returns the first. Each view has its own reference."""
     results = {row: read_versioned(row.run / "results.json") for row in rows if row.run}
     first = next(iter(results.values()), {})
-    metrics, listed = metrics or first.get("headline", USUAL), []
+    metrics = metrics or first.get("headline", USUAL)
+    listed: list[dict[str, Any]] = []
     for row in rows:
         listed.append({"name": row.name, "view": row.view, "run": row.run and row.run.name, "note": row.note})
         if row.run and results[row]["metrics"]:
@@ -92,7 +93,7 @@ def write_comparison(
         pd.DataFrame([_cells(row, metrics) for row in listed]).dropna(axis=1, how="all"),
     )
     warnings = ["These scores are on SIMULATED data, and say nothing about real surgery."] * simulated
-    summary = {"format": FORMAT, "title": title, "simulated": simulated, "rows": listed}
+    summary: dict[str, Any] = {"format": FORMAT, "title": title, "simulated": simulated, "rows": listed}
     summary["complete"] = all(row.note in ("", "not run") for row in rows)
     summary["table"] = "\n\n".join([title, markdown(table).rstrip(), " ".join([text, *warnings])]) + "\n"
     if write:

@@ -97,8 +97,8 @@ class PointTransformer(nn.Module):
             inside = (begun[:, None] & present[..., None]).reshape(-1, graphs)
             return _softmax_sum(scores, messages, inside[..., None, None])[0].astype(self.dtype)
         # All graphs have the same scores, so each frame's people are summed once, and then each graph's frames.
-        by_frame = (x.reshape(*present.shape, *x.shape[2:]).swapaxes(0, 1) for x in (scores, messages))
-        means, logs = _softmax_sum(*by_frame, present.T[..., None, None])
+        scores, messages = (x.reshape(*present.shape, *x.shape[2:]).swapaxes(0, 1) for x in (scores, messages))
+        means, logs = _softmax_sum(scores, messages, present.T[..., None, None])
         return _softmax_sum(logs[:, None], means[:, None], (begun & present.any(1)[:, None])[..., None, None])[
             0
         ].astype(self.dtype)

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
 
 
 def _spread(key: PRNGKeyArray, limits: list[float], count: int) -> Array:
@@ -25,7 +25,7 @@ def affine_places(
     return jnp.where((rows >= 0) & (rows < height) & (columns >= 0) & (columns < width), rows * width + columns, -1)
 
 
-def resample(clips: Int[Array, "b t h w c"], places: Int[Array, "b s s"]) -> Int[Array, "b t s s c"]:
+def resample(clips: Integer[Array, "b t h w c"], places: Int[Array, "b s s"]) -> Array:
     """Gathers a pixel's values in all frames at once. Pixels from outside the frame are 0."""
     count, steps, _, _, channels = clips.shape
     columns = clips.transpose(0, 2, 3, 1, 4).reshape(count, -1, steps * channels)

@@ -1,5 +1,7 @@
 """Depth and infrared: Azure Kinect files, 16-bit folders, the warp, and several views."""
 
+from fractions import Fraction
+
 import av
 import numpy as np
 import pytest
@@ -30,10 +32,10 @@ def kinect(path, times, calibration=None):
         streams = {title: container.add_stream("ffv1", 5) for title in times}
         for title, each in streams.items():
             each.width, each.height, each.metadata["title"] = 16, 12 if title == "COLOR" else 16, title
-            each.pix_fmt, each.codec_context.time_base = "gray" if title == "COLOR" else "gray16le", "1/1000"
+            each.pix_fmt, each.codec_context.time_base = "gray" if title == "COLOR" else "gray16le", Fraction(1, 1000)
         if calibration:
             container.add_attachment("calibration.json", "application/octet-stream", calibration)
-        for time, title in sorted((time, title) for title in times for time in times[title]):
+        for time, title in sorted((t, name) for name, each in times.items() for t in each):
             shape, dtype = ((12, 16), np.uint8) if title == "COLOR" else ((16, 16), np.uint16)
             frame = av.VideoFrame.from_ndarray(np.full(shape, time // 100, dtype), streams[title].pix_fmt)
             frame.pts = time

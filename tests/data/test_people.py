@@ -92,7 +92,7 @@ def test_a_recording_with_nobody_is_ordinary(people):
         ([(0, 0.1, 0.1, 0.3, 0.9)], "look normalised"),
         ([(1, 1, 1, 9 + n, 9) for n in range(9)], "9 people at 1.0 s, and data.most_people is 8"),
         ([(s, 800, 500, 900, 900) for s in range(4)], "outside the 100x50 frames"),
-        ([(1000, 1, 1, 9, 9)], "line 2: the box is in none of the video's 10 frames"),
+        ([(1000, 1, 1, 9, 9)], "line 2: the box is in none of the 10 frames"),
         ([(0, 1, 1, "wide", 9)], "line 2: column x2"),
     ],
 )

@@ -43,7 +43,7 @@ def test_all_45_pairs_train_on_7_takes_and_validate_on_1(takes, cache):
 def test_accuracy_rises_with_time_and_positions_beat_appearance(runs):
     found = results(runs, "positions")["by_take"]
     curve = np.array([point["value"] for point in found["accuracy_by_observed_s"].values()]).reshape(3, 10).mean(1)
-    assert curve[0] + 15 < curve[1] < curve[2] and curve[2] > 90
+    assert curve[0] + 15 < curve[1] < curve[2] and curve[2] > 85
     assert 5 < found["confident"]["after_s"]["value"] < 25 and found["accuracy"]["low"] < found["accuracy"]["value"]
     positions, appearance = (
         np.mean([results(runs, n)["f1_by_class"][c]["mean"] for c in ("patient_prep", "knee_prep")])

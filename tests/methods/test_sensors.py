@@ -37,10 +37,10 @@ def study(once):
         data = demo().demo_data(Cache())
         singles = {"rgb": {"data.streams": ("video",)}, "depth": {"data.streams": ("depth",)}}
         singles["frames"] = {"data.streams": ("video",), "clips.frames": 1}
-        for variants in (singles, singles | {"late": {"save_features": True}}):
-            jaxsurg.sweep(
-                Sweep(demo(), variants, [0]), data, folder / "out", folds=FOLDS, cache=folder / "cache", quiet=True
-            )
+        variants = Sweep(demo(), singles | {"late": {"save_features": True}}, [0])
+        assert jaxsurg.sweep(variants, data, folder / "out", folds=FOLDS, cache=folder / "cache", quiet=True)[
+            "complete"
+        ]
         (folder / "data").symlink_to(data)
 
     return once("study", run)
@@ -112,6 +112,7 @@ def test_augmentation_moves_streams_together_and_keeps_invalid_depth():
     network = Network(demo("--fusion early --augment.degrees 30 --augment.depth_noise 0.05"), "rgbd")
     marked = np.random.default_rng(0).random((1, 1, 36, 40, 1)).repeat(2, 0).repeat(3, 1) < 0.5
     batch = {"video": (marked * np.uint8(200)).repeat(3, 4), "depth": marked * np.uint16(3000)}
+    batch = jax.device_put(batch)
     images = 0.45 + 0.225 * np.asarray(network.images(batch, jax.random.key(0)))
     lit, depth = images[..., 0] > 0.4, images[..., 3]
     assert ((depth > 1e-6) == lit).all() and (lit[0, 0] == lit[0, 2]).all() and (lit[0] != lit[1]).any()
@@ -124,7 +125,7 @@ def test_augmentation_moves_streams_together_and_keeps_invalid_depth():
 def test_depth_is_colour_mapped_over_infrared():
     batch = {"depth": np.array([0, 1500, 4500], np.uint16), "ir": np.array([65535, 0, 500], np.uint16)}
     batch = {name: np.broadcast_to(x[:, None, None, None, None], (3, 1, 36, 40, 1)) for name, x in batch.items()}
-    pixels = 0.45 + 0.225 * Network(demo(), "depth_ir").images(batch)[:, 0, 0, 0]
+    pixels = 0.45 + 0.225 * Network(demo(), "depth_ir").images(jax.device_put(batch))[:, 0, 0, 0]
     assert_close(pixels, np.array([[0.5, 0.5, 0.5], [0, 0.25, 0.5], [0.75, 0.5, 0.25]]))
 
 

@@ -1,7 +1,7 @@
 """Simulated knee replacements, in which the number, place and motion of the people tell the process.
 
 Everyone starts a process anywhere and takes some 20 s to find their place, so the answer grows clearer with time. What
-people wear says nothing. The two preparations differ only in where the team stands.
+people wear and how the room is furnished say nothing. The two preparations differ only in where the team stands.
 """
 
 from collections.abc import Iterator
@@ -41,6 +41,10 @@ def simulate_people(folder: Path | str, takes: int = 10, height: int = 96, short
         for take in (f"take{n + 1}" for n in range(takes)):
             rng = np.random.default_rng([seed, int(take[4:])])
             camera, scrubs = Camera((height, height * 4 // 3), 0.6), rng.uniform(40, 200, (4, 3))
+            room = [
+                PATIENT,
+                *(Thing(x, 2.0, 0, rng.uniform(1, 4), 1.0, rng.uniform(0, 255, 3)) for x in rng.uniform(-4.5, 4.5, 12)),
+            ]
             frames: list[np.ndarray] = []
             boxes, labels = ["time_s,x1,y1,x2,y2,name"], ["start_s,end_s,label"]
             for phase, mean in PHASES_S.items():
@@ -53,7 +57,7 @@ def simulate_people(folder: Path | str, takes: int = 10, height: int = 96, short
                         boxes.append(
                             ",".join([str(len(frames)), *(f"{x:.1f}" for x in camera.rectangle(thing)[0]), name])
                         )
-                    frames.append(camera.see([PATIENT, *(part for each in staff for part in each)])[0].astype(np.uint8))
+                    frames.append(camera.see([*room, *(part for each in staff for part in each)])[0].astype(np.uint8))
             write_video(scratch / f"{take}.mp4", frames, 1)
             for kind, lines in (("boxes", boxes), ("labels", labels)):
                 (scratch / f"{take}_{kind}.csv").write_text("\n".join([*lines, ""]))

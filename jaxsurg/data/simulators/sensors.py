@@ -51,9 +51,13 @@ def _screen(distance: float, yaw: float) -> Thing:
 def _scene(phase: str, done: float, time: float, yaw: float, habits: np.ndarray, scrubs: np.ndarray) -> list[Thing]:
     """`done` is the share of the phase that has passed, and `habits` the numbers that make this one unlike others."""
     if phase.startswith("roll"):
-        x = 2.6 * (done if phase == "roll_in" else 1 - done) - 1.6
-        trolley = [Thing(x, -0.3, 0.3, 0.9, 1.1, (200, 200, 210)), Thing(x, -0.3, 0.9, 1.15, 0.9, (230, 150, 150))]
-        return trolley + person(x - 0.8, -0.3, scrubs)
+        # Trolleys pass close by, one after the other, each with a drip stand and someone at either end.
+        travelled = 2 * (done if phase == "roll_in" else 1 - done) + habits[0, 0]
+        things = []
+        for x in 3.0 * (travelled % 1 + np.arange(-1, 1)):
+            things += [Thing(x, -1.2, 0.5, 1.3, 1.1, (230, 90, 90)), Thing(x, -1.2, 1.3, 2.6, 0.25, (20, 20, 20))]
+            things += person(x - 1.0, -1.2, scrubs) + person(x + 1.0, -1.2, scrubs)
+        return things
     things = [Thing(0, 0, 0, 0.8, 1.6, (90, 90, 100))]
     if phase != "disinfection":
         things.append(Thing(0, -0.05, 0.5, 1.2, 1.7, (220, 130, 40) if phase == "preparation" else (40, 130, 220)))

@@ -50,8 +50,7 @@ class SensorsJob:
                     f"{video.source.path} has no calibration, and early fusion needs depth in the colour camera's "
                     "view. Name a calibration.json in the manifest's calibration column, or use --fusion late."
                 )
-        if config.save_features:
-            saved_features.require_possible(data)
+        self.saved_folds = saved_features.all_folds(data, config.data) if config.save_features else ()
         self.start = pretrained(config)
         require_space({engine.cache.folder: room_for(self.videos, config.clips.size, engine.cache)})
 
@@ -90,7 +89,7 @@ class SensorsJob:
             targets = {fold: Targets.of(self.data, fold, config.every) for fold in self.data.folds}
             members = engine.fit(LateStage(classes, targets), members)
         if config.save_features and engine.hosts.leads:
-            saved_features.describe(engine.folder, self.data, config.data.hz / config.every)
+            saved_features.describe(engine.folder, self.data, self.saved_folds, config.data.hz / config.every)
         predict = partial(classes.predict, classes.predictor(engine.log), engine.folder)
         for member in engine.hosts.share(members):
             if config.save_features and member.seed == min(m.seed for m in members):

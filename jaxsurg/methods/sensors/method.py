@@ -57,7 +57,7 @@ class SensorsConfig(SensorsOptions):
         """Small enough for two cores. Its weights are random, so there is nothing to freeze while the rest adapts."""
         clips = replace(self.clips, frames=8, size=(36, 40), crop=32, narrowing=3, most_blocks=1)
         whole = Optimiser(5e-3, 1e-2, "cosine", 0.1)
-        training = replace(self.training, adapt_epochs=0, whole_epochs=10, batch=8, dropout=0.1, whole=whole)
+        training = replace(self.training, adapt_epochs=0, whole_epochs=20, batch=8, dropout=0.1, whole=whole)
         late, weights = replace(self.late, widths=(64, 32), dropout=0.2, steps=300), WeightsConfig(None, None, None)
         data = replace(self.data, level=None, unscored=(), view=None)
         return replace(self, data=data, clips=clips, weights=weights, training=training, late=late)

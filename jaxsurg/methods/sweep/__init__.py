@@ -1,5 +1,5 @@
 """Many variants of a config from one command, and the table that compares them."""
 
-from jaxsurg.methods.sweep.variants import Sweep, grid
+from jaxsurg.methods.sweep.variants import Changes, Sweep, grid
 
-__all__ = ["Sweep", "grid"]
+__all__ = ["Changes", "Sweep", "grid"]

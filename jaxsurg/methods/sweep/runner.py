@@ -52,7 +52,7 @@ def sweep(
     quiet: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Runs each variant into a folder of `out`, and returns what it writes to `out/sweep.json`. Calling it again resumes.
+    """Runs each variant into a folder of `out`, and returns what it writes to `out/sweep.json`. It resumes.
 
     `overrides`, such as ["--temporal.steps", "100"], apply before each variant's own changes. `only` names some of the
     variants. With `data=None` it is a demo. `options` are those of `cross_validate`.
