@@ -84,7 +84,8 @@ class Bench:
 
     def _job(self, folder: Path, members: int = 1) -> Any:
         data = check_dataset(open_dataset(folder), self.config.data, self.cache)
-        chosen = [Member(data.folds[i % len(data.folds)], i // len(data.folds)) for i in range(members)]
+        numbers = tuple(self.config.numbers().items())
+        chosen = [Member(data.folds[i % len(data.folds)], i // len(data.folds), "", numbers) for i in range(members)]
         return self.config.job(
             data, chosen, Engine(self.work / "runs" / digest(asdict(self.config)), self.cache, self.log)
         )

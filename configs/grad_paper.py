@@ -7,6 +7,7 @@ from jaxsurg.methods.grad import (
     LossConfig,
     ModelConfig,
     Optimiser,
+    PriorConfig,
     TemporalConfig,
 )
 
@@ -17,6 +18,7 @@ def get_config() -> GradConfig:
         model=ModelConfig(encoder="ed_tcn", projection=128, refine_layers=0),
         relative_kinematics=False,
         loss=LossConfig(branches=0.0, smoothing=0.0),
-        augment=AugmentConfig(stretch=0.0, gain=0.0, shift=0.0, hide_video=0.0),
+        augment=AugmentConfig(stretch=0.0, gain=0.0, shift=0.0, hide_video=0.0, hide_kinematics=0.0),
+        prior=PriorConfig(enabled=False),
         temporal=TemporalConfig(window_s=None, steps=2000, optimiser=Optimiser(1e-4)),
     )

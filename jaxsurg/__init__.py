@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxsurg.methods.experiment import cross_validate
     from jaxsurg.methods.model import load
     from jaxsurg.methods.prepare import prepare
+    from jaxsurg.methods.robustness import robustness
     from jaxsurg.methods.sensors.convert import convert
     from jaxsurg.methods.sweep.runner import sweep
 
@@ -31,6 +32,7 @@ __all__ = [
     "load_config",
     "prepare",
     "report",
+    "robustness",
     "score",
     "simulate",
     "simulate_people",
@@ -52,6 +54,7 @@ _MODULES = {
     "detect": "data.detect",
     "simulate_people": "data.simulators.people",
     "sweep": "methods.sweep.runner",
+    "robustness": "methods.robustness",
     "simulate": "data.simulators.pegs",
 }
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from jaxsurg import __version__
-from jaxsurg.cli import check, convert, detect, predict, prepare, report, score, sweep, train
+from jaxsurg.cli import check, convert, detect, predict, prepare, report, robustness, score, sweep, train
 from jaxsurg.errors import InputError, Terminated
 
 COMMANDS = {
@@ -16,6 +16,7 @@ COMMANDS = {
     "predict": predict,
     "score": score,
     "report": report,
+    "robustness": robustness,
     "detect": detect,
     "convert": convert,
 }

@@ -17,6 +17,8 @@ def declare(parser: ArgumentParser) -> None:
     add("--out", required=True, metavar="CSV")
     add("--start-s", type=float, metavar="S", help="for early recognition, when the process starts (default: 0)")
     add("--online", action="store_true", help="print each answer, which has seen nothing later; needs an online run")
+    add("--abstain", type=float, default=0.0, metavar="P", help="write - for the label where confidence is below P")
+    add("--config", metavar="FILE", help="the config file that defines the run's model, if it is your own")
     add("--fold", metavar="NAME", help="only this fold's model (default: the average of all)")
     add("--seed", type=int, metavar="N", help="only this seed's")
     add("--hz", type=float, metavar="N", help="the rate of files that carry no times (default: as in training)")
@@ -33,16 +35,17 @@ def run(args: Namespace) -> int:
     ]:
         raise InputError(f"--out {args.out} is a folder or one of the inputs. Name a new CSV file.")
     offsets = {stream: s for stream in STREAMS if (s := getattr(args, f"{stream}_offset_s")) is not None}
-    model = load(args.run, args.fold, args.seed)
-    if args.online and not model.config.online:
-        raise InputError(f"{args.run} looks ahead in time, so it cannot predict --online. Train grad_online instead.")
+    model, options = load(args.run, args.fold, args.seed, args.config), ("start_s", "online", "abstain", "hz", "cache")
     prediction = model.predict(
-        **files, start_s=args.start_s, hz=args.hz, offsets_s=offsets, cache=args.cache, quiet=False
+        **files, **{name: getattr(args, name) for name in options}, offsets_s=offsets, quiet=False
     )
     for time, label, confidence in (
         zip(prediction.times, prediction.labels, prediction.confidence) if args.online else ()
     ):
         print(f"{time:8.1f} s  {confidence:4.0%}  {label}")
     prediction.to_csv(args.out)
-    print(f"{args.out}: {len(prediction.times)} steps at {prediction.hz:g} Hz, from {len(model.members)} models.")
+    kind = "online" if model.config.online else "offline"
+    print(
+        f"{args.out}: {len(prediction.times)} steps at {prediction.hz:g} Hz, from {len(model.members)} {kind} models."
+    )
     return 0

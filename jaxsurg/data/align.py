@@ -17,6 +17,7 @@ from jaxsurg.data.people import read_people
 from jaxsurg.data.ranging import RangeVideo, open_stream
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
+    SLACK_S,
     TOLERANCE_S,
     VIDEO_STREAMS,
     Recording,
@@ -59,6 +60,10 @@ class Aligned:
     """(step, person, corner) as shares of the frame, with zeros for nobody."""
     box_source: str = ""
     labels: Segments = field(default_factory=Segments.none)
+    gaps: dict[str, np.ndarray] = field(default_factory=dict)
+    """The steps at which a stream has nothing to give. Only a prediction allows any."""
+    sampled: dict[str, np.ndarray] | None = None
+    """The times of each stream's samples, while gaps are being looked for."""
     problems: list[str] = field(default_factory=list)
 
     @property
@@ -78,6 +83,11 @@ class Aligned:
     def times(self) -> np.ndarray:
         return np.arange(self.steps) / self.hz
 
+    def missing(self, stream: str, causal: bool) -> np.ndarray:
+        """Its gaps and, for a causal model, the steps before its first sample."""
+        gap = self.gaps.get(stream, np.zeros(self.steps, bool))
+        return gap | (self.times + SLACK_S < self.spans[stream].start_s) if causal and stream in self.spans else gap
+
     def key(self, fold: str) -> str:
         """A hash of all that a fold takes from this recording."""
         inputs = self.video and self.video.key, self.kinematics, self.features and self.features[fold].stem
@@ -92,15 +102,18 @@ class Aligned:
         )
 
 
-def _span(name: str, path: Path, times: np.ndarray, end_s: float | None = None) -> Span:
-    usual = period(times)
-    if times[0] > TOLERANCE_S:
+def _span(into: Aligned, name: str, source: Source, times: np.ndarray, end_s: float | None = None) -> Span:
+    """Where gaps are allowed, it notes the times in `into`."""
+    usual, path = period(times), source.path
+    if into.sampled is not None:
+        into.sampled[name] = times
+    elif times[0] > TOLERANCE_S:
         raise InputError(f"{path} starts at {times[0]:.1f} s, and a recording starts at 0. Set {name}_offset_s.")
     if times[-1] > MAX_DURATION_S:
         raise InputError(f"{path} lasts {times[-1] / 3600:.1f} hours, and the limit is 24. Are its times in seconds?")
     if usual > TOLERANCE_S:
         raise InputError(f"{path} has a sample every {usual:g} s, and the limit is 2 s. Are its times in seconds?")
-    if len(holes := np.flatnonzero((np.diff(times) > TOLERANCE_S) & (times[1:] > 0))):
+    if into.sampled is None and len(holes := np.flatnonzero((np.diff(times) > TOLERANCE_S) & (times[1:] > 0))):
         raise InputError(f"{path} has a hole from {times[holes[0]]:.1f} s to {times[holes[0] + 1]:.1f} s.")
     hz = (len(times) - 1) / (times[-1] - times[0] or np.inf)
     return Span(path, float(times[0]), float(times[-1] + usual if end_s is None else end_s), float(hz))
@@ -120,7 +133,7 @@ def _add_video(
     video = into.videos[name] = (
         _from(opened[name], recording, name) if name in opened else open_stream(recording, name, into.hz, cache)
     )
-    into.spans[name] = _span(name, source.path, video.edges[:-1], video.edges[-1])
+    into.spans[name] = _span(into, name, source, video.edges[:-1], video.edges[-1])
 
 
 def _add_features(into: Aligned, source: Source, folds: Sequence[str], cache: Cache) -> None:
@@ -128,7 +141,7 @@ def _add_features(into: Aligned, source: Source, folds: Sequence[str], cache: Ca
     for fold in folds:
         if features is None or "{fold}" in str(source.path):
             features = read_features(source, fold, into.hz, cache)
-            span = _span("features", source.path, features.times)
+            span = _span(into, "features", source, features.times)
             if into.spans.setdefault("features", span) != span:
                 raise InputError(f"{source.path} has another length for fold {fold} than for fold {folds[0]}.")
         into.features[fold] = features.entry
@@ -136,8 +149,8 @@ def _add_features(into: Aligned, source: Source, folds: Sequence[str], cache: Ca
 
 
 def _add_kinematics(into: Aligned, source: Source, columns: Sequence[str] | None) -> None:
-    times, values, into.columns = read_kinematics(source, columns)
-    span = into.spans["kinematics"] = _span("kinematics", source.path, times)
+    times, values, into.columns = read_kinematics(source, columns, skip_blanks=into.sampled is not None)
+    span = into.spans["kinematics"] = _span(into, "kinematics", source, times)
     into.kinematics = values[latest(times, np.arange(step_count(span.end_s, into.hz)) / into.hz)]
 
 
@@ -165,12 +178,13 @@ def align(
     folds: Sequence[str],
     cache: Cache,
     opened: Mapping[str, Video] | None = None,
+    gaps_allowed: bool = False,
 ) -> Aligned:
     """Opens the named streams and any labels. What is wrong with them is listed in `problems`, not raised.
 
     `opened` holds those of its videos that another host, or `prepare`, has looked at already.
     """
-    aligned = Aligned(recording.id, recording.group, config.hz)
+    aligned = Aligned(recording.id, recording.group, config.hz, sampled={} if gaps_allowed else None)
     adders: dict[str, Callable[[Aligned, Source], None]] = {
         **{
             name: partial(_add_video, name=name, recording=recording, opened=opened or {}, cache=cache)
@@ -191,8 +205,12 @@ def align(
                 aligned.problems.append(f"{error.filename}: {error.strerror}.")
         elif name != "labels":
             aligned.problems.append(f"it has no {name} stream.")
+    for name, times in (aligned.sampled or {}).items():
+        aligned.gaps[name] = np.abs(aligned.times - times[latest(times, aligned.times)]) > TOLERANCE_S
     spans = sorted(aligned.spans.values(), key=lambda span: span.end_s)
-    if spans and spans[-1].end_s - spans[0].end_s > TOLERANCE_S:
+    # A stream that has no times of its own is more likely to be at another rate than to have stopped early.
+    excused = gaps_allowed and not any(recording.streams[name].hz for name in aligned.spans if name != "video")
+    if spans and spans[-1].end_s - spans[0].end_s > TOLERANCE_S and not excused:
         ends = " and ".join(f"{span.path} ends at {span.end_s:.1f} s" for span in (spans[0], spans[-1]))
         aligned.problems.append(f"its streams' durations differ by more than {TOLERANCE_S:g} s: {ends}.")
     return aligned

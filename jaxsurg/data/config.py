@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from jaxsurg.options import Positive, Share, Size
+from jaxsurg.options import Positive, Rate, Share, Size
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class DataConfig:
     """Folds of the k-fold protocol."""
     validate: bool = False
     """Whether each fold keeps some training groups back, to be scored apart from the test."""
+    calibrate: Rate = 0.0
+    """The share of training groups that a twin of each model is trained without, to fit its temperature on."""
     view: str | None = None
     """Only the recordings of this view. None takes all, or of 4D-OR camera 2."""
     rename: tuple[tuple[str, str], ...] = ()

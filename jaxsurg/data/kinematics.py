@@ -11,7 +11,7 @@ import pandas as pd
 from jaxsurg.data.labels import LABEL_NAMES, TIME_NAMES
 from jaxsurg.data.paths import parts_of
 from jaxsurg.data.recording import Source, period
-from jaxsurg.data.tables import BLANK, NUMBER, column_name, parse, read_text, sniff
+from jaxsurg.data.tables import BLANK, NUMBER, Table, column_name, parse, read_text, sniff
 from jaxsurg.errors import InputError
 
 NOT_INPUTS = ("", "frame", "index", "unnamed:_0", *TIME_NAMES, *LABEL_NAMES)
@@ -45,7 +45,7 @@ def _is_remarks(cells: pd.Series) -> bool:
     )
 
 
-def _read_part(path: Path, source: Source, patterns: Sequence[str] | None) -> Kinematics:
+def _read_part(path: Path, source: Source, patterns: Sequence[str] | None, skip_blanks: bool) -> Kinematics:
     text = read_text(path)
     if BLANK.fullmatch(text):
         raise InputError(f"{path} is empty.")
@@ -63,6 +63,13 @@ def _read_part(path: Path, source: Source, patterns: Sequence[str] | None) -> Ki
     columns = _choose(
         path, [n for i, n in enumerate(names) if not _is_remarks(table.frame[i])], patterns or source.default_columns
     )
+    cells, count = table.frame[[names.index(name) for name in columns]], len(table.frame)
+    whole = (
+        ~(cells.isna() | cells.isin(["nan", "NaN", "NAN"])).any(axis=1).to_numpy()
+        if skip_blanks
+        else np.ones(count, bool)
+    )
+    table = Table(path, table.header, table.frame[whole]) if whole.any() and not whole.all() else table
     values = np.stack([table.numbers(names.index(name)) for name in columns], 1)
     if np.abs(values).max() > 1e18:
         raise table.fail(np.abs(values).max(1).argmax(), "a value is too large to be a measurement.")
@@ -79,16 +86,19 @@ def _read_part(path: Path, source: Source, patterns: Sequence[str] | None) -> Ki
     ):
         raise InputError(f"{path} has no header, and its first column looks like a time or counter. Add a header.")
     else:
-        times = np.arange(len(values)) / source.hz
+        times = np.flatnonzero(whole) / source.hz
     return Kinematics(times, values.astype(np.float32), tuple(columns))
 
 
-def read_kinematics(source: Source, patterns: Sequence[str] | None = None) -> Kinematics:
-    """The columns that match `patterns`. A part whose clock starts again follows on from the part before."""
+def read_kinematics(source: Source, patterns: Sequence[str] | None = None, skip_blanks: bool = False) -> Kinematics:
+    """The columns that match `patterns`. A part whose clock starts again follows on from the part before.
+
+    With `skip_blanks`, a row with an empty or NaN cell is left out instead of refused.
+    """
     first, *others = parts_of(source.path)
-    parts = [_read_part(first, source, patterns)]
+    parts = [_read_part(first, source, patterns, skip_blanks)]
     for path in others:
-        part, before = _read_part(path, source, patterns), parts[-1].times
+        part, before = _read_part(path, source, patterns, skip_blanks), parts[-1].times
         if part.columns != parts[0].columns:
             raise InputError(f"{path} has other columns than {first}, the first part of its stream.")
         restart = before[-1] + period(before) - part.times[0] if part.times[0] < before[-1] else 0

@@ -21,7 +21,7 @@ from jaxsurg.storage import digest, read_json, write_json
 
 FORMAT = 1
 KINDS = (Aligned, Dataset, Fold, Lens, RangeVideo, Recording, Rig, Segments, Source, Span, Video)
-AFTER_READING = ("protocol", "k", "validate", "unscored", "score_hz")
+AFTER_READING = ("protocol", "k", "validate", "calibrate", "unscored", "score_hz")
 """The options that a run may choose afresh."""
 
 

@@ -166,6 +166,14 @@ def decode(path: Path, wanted: np.ndarray, edges: np.ndarray, size: Sequence[int
     return _pictures(path, wanted, edges, "COLOR", picture)
 
 
+def resized(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """An RGB image, shrunk as `decode` shrinks a frame."""
+    import av
+
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
+    return frame.reformat(size[1], size[0], interpolation="AREA").to_ndarray()
+
+
 def decode_16(path: Path, wanted: np.ndarray, edges: np.ndarray, track: str) -> Iterator[np.ndarray]:
     """As `decode`, for a 16-bit track at its own size."""
     return _pictures(path, wanted, edges, track, lambda frame: frame.to_ndarray())

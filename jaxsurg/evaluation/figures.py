@@ -172,3 +172,44 @@ def examples(images: Mapping[str, np.ndarray]) -> Figure:
             axes.imshow(image)
             axes.set_axis_off()
     return figure
+
+
+def reliability(runs: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
+    """Accuracy against confidence in each bin. A dot's area is its share of the steps."""
+    with _figure(3.6, 4.2) as figure:
+        axes = figure.subplots()
+        for bins in runs.values():
+            x, y, share = (np.array([each[key] for each in bins]) for key in ("confidence", "accuracy", "share"))
+            axes.scatter(x, y, 5 + 300 * share, axes.plot(x, y, linewidth=1)[0].get_color())
+        axes.legend(axes.lines, list(map(short, runs)), frameon=False)
+        axes.plot([0, 1], [0, 1], ":", color=GREY)
+        axes.set(xlabel="confidence", ylabel="accuracy")
+    return figure
+
+
+def severities(runs: Mapping[str, tuple[float, Mapping[str, Sequence[float]]]]) -> Figure:
+    """A panel for each kind of damage, from each run's clean accuracy and that at each severity."""
+    names = list(dict.fromkeys(name for _, damaged in runs.values() for name in damaged))
+    with _figure(0.4 + 1.5 * -(-len(names) // 5)) as figure:
+        panels = figure.subplots(-(-len(names) // 5), 5, sharex=True, sharey=True, squeeze=False).ravel()
+        for axes, name in zip(panels, names):
+            for clean, damaged in runs.values():
+                axes.plot([clean, *damaged.get(name, ())], ".-")
+            axes.set(title=name.replace("_", " "), xticks=range(6))
+        for axes in panels[len(names) :]:
+            axes.set_axis_off()
+        figure.legend(panels[0].lines, list(map(short, runs)), loc="outside upper center", ncols=4, frameon=False)
+        figure.supxlabel("severity", size=9)
+    return figure
+
+
+def sheet(rows: Mapping[str, Sequence[np.ndarray]], columns: Sequence[str]) -> Figure:
+    image = np.vstack([np.hstack(row) for row in rows.values()])
+    (height, width), shape = image.shape[:2], (len(rows), len(columns))
+    with _figure(0.3 + 8.5 * height / width) as figure:
+        axes = figure.subplots()
+        axes.imshow(image)
+        axes.set_yticks((np.arange(shape[0]) + 0.5) * height / shape[0], list(rows))
+        axes.set_xticks((np.arange(shape[1]) + 0.5) * width / shape[1], columns)
+        axes.xaxis.tick_top()
+    return figure

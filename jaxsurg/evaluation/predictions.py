@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsurg.data.labels import as_text
+from jaxsurg.data.labels import UNLABELLED, as_text
 from jaxsurg.storage import as_path, atomic
 
 ROWS_AT_ONCE = 4096
@@ -36,6 +36,10 @@ class Prediction:
     """The times, if they are not every step from 0."""
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Further numbers for each time."""
+    distrusted_s: float = 0.0
+    """For how long the model left the video out, because it was frozen or looked like noise."""
+    least_confidence: float = 0.0
+    """Below this it abstains, and the label is "-"."""
 
     @property
     def times(self) -> np.ndarray:
@@ -43,7 +47,11 @@ class Prediction:
 
     @property
     def labels(self) -> np.ndarray:
-        return np.array(self.classes)[self.probabilities.argmax(1)]
+        return np.array([*self.classes, UNLABELLED])[self._answers]
+
+    @property
+    def _answers(self) -> np.ndarray:
+        return np.where(self.confidence < self.least_confidence, -1, self.probabilities.argmax(1))
 
     @property
     def confidence(self) -> np.ndarray:
@@ -54,12 +62,13 @@ class Prediction:
         yield (
             ",".join(["time_s,label,confidence", *(_cell(f"p_{name}") for name in self.classes), *self.columns]) + "\n"
         )
-        names, times = [_cell(as_text(name)) for name in self.classes], self.times
+        names, times = [_cell(as_text(name)) for name in self.classes] + [UNLABELLED], self.times
+        answers = self._answers
         line = "%.4f,%s" + ",%.5f" * (1 + len(self.classes)) + ",%g" * len(self.columns) + "\n"
         for at in range(0, len(times), ROWS_AT_ONCE):
             block, *more = (x[at : at + ROWS_AT_ONCE] for x in (self.probabilities, *self.columns.values()))
-            rows = zip(times[at:], block.argmax(1), np.column_stack([block, *more]).tolist())
-            yield from (line % (time, names[best], row[best], *row) for time, best, row in rows)
+            rows = zip(times[at:], answers[at:], block.max(1), np.column_stack([block, *more]).tolist())
+            yield from (line % (time, names[best], most, *row) for time, best, most, row in rows)
 
     def to_csv(self, path: Path | str) -> None:
         with atomic(as_path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:

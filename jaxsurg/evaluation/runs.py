@@ -12,7 +12,7 @@ from jaxsurg.errors import InputError
 from jaxsurg.evaluation.scoring import Pair
 from jaxsurg.storage import files_in, read_json
 
-FORMAT = 1
+FORMAT = 2
 FOLDERS = {"test": "predictions", "validation": "validation"}
 
 
@@ -28,8 +28,16 @@ def read_versioned(path: Path) -> dict[str, Any]:
     return content
 
 
+def read_config(folder: Path) -> dict[str, Any]:
+    """Options that format 1 lacked, and whose defaults would change what such a run does, are set as it had them."""
+    config = read_versioned(folder / "config.json")
+    if config["format"] == 1 and "augment" in config:
+        config["augment"]["hide_kinematics"], config["prior"] = 0.0, {"enabled": False}
+    return config
+
+
 def fold_and_seed(member: str) -> tuple[str, int]:
-    fold, seed = member.split("/")
+    fold, seed = member.split("/")[-2:]
     return fold.removeprefix("fold-"), int(seed.removeprefix("seed-"))
 
 
@@ -59,7 +67,7 @@ class Run:
 
 
 def read_run(folder: Path) -> Run:
-    config, folds = read_versioned(folder / "config.json"), read_versioned(folder / "splits.json")["folds"]
+    config, folds = read_config(folder), read_versioned(folder / "splits.json")["folds"]
     folders = sorted((seed for fold in folds for seed in files_in(folder / f"fold-{fold}")), key=natural)
     members = {f"{p.parent.name}/{p.name}": p / "model.json" for p in folders if p.name.startswith("seed-")}
     return Run(folder, config, folds, {name: read_versioned(p) for name, p in members.items() if p.exists()})

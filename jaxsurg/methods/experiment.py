@@ -1,19 +1,22 @@
 """A cross-validation, from a dataset's folder to a run's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
 
+from jaxsurg import options
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
 from jaxsurg.errors import InputError
 from jaxsurg.methods import results
+from jaxsurg.methods.calibrate import calibrate
 from jaxsurg.methods.configs import load_config, require_valid
-from jaxsurg.methods.method import Config
+from jaxsurg.methods.method import Config, Job
 from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, staged
 from jaxsurg.training import devices, memory, run_folder, sharing, stopping
@@ -21,6 +24,121 @@ from jaxsurg.training.board import Board
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.stage import Member
+from jaxsurg.training.work import hours
+
+DIFFERENT = "The hosts were given different configs, folds, seeds or recordings."
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All about a run that is not its config. The fields are the arguments of `cross_validate`."""
+
+    data: Path
+    folds: Sequence[str] | None = None
+    seeds: Sequence[int] = (0,)
+    exclude: Sequence[str] = ()
+    cache: Path | str | None = None
+    stack: int | None = None
+    checkpoint_s: float = 120.0
+    profile: bool = False
+    tensorboard: bool = False
+    report: bool = True
+    quiet: bool = False
+
+    def engine(self, out: Path) -> Engine:
+        if not self.seeds or min(self.seeds) < 0 or (self.stack is not None and self.stack < 1):
+            raise InputError("--seeds takes whole numbers from 0, and --stack from 1.")
+        store = Cache(self.cache)
+        devices.configure(store.folder / "compiled")
+        store.tidy()
+        hosts, board = Hosts.join(), Board(out / "tensorboard") if self.tensorboard else None
+        log = Log(self.quiet, "" if hosts.leads else f"Host {hosts.index}: ")
+        return Engine(out, store, log, self.stack, self.checkpoint_s, board, hosts=hosts)
+
+    def plan(
+        self, configs: Mapping[str, Config], engine: Engine
+    ) -> tuple[Checked, list[Member], list[Member], Job | None]:
+        """The data, all members, those that are left, and their job. It writes nothing into a run."""
+        config, hosts = next(iter(configs.values())), engine.hosts
+        hosts.require_same(
+            [[asdict(each) for each in configs.values()], self.folds, self.seeds, self.exclude], DIFFERENT
+        )
+        with engine.log.timing("checking"):
+            data = sharing.open_checked(self.data, config.data, engine.cache, self.folds, self.exclude, hosts)
+            data.require_sound()
+        members = [
+            Member(fold, seed, run, tuple(each.numbers().items()))
+            for run, each in configs.items()
+            for fold in data.folds
+            for seed in dict.fromkeys(self.seeds)
+        ]
+        finished = hosts.from_lead(lambda: [results.is_finished(engine.folder, member) for member in members])
+        pending, engine.planned = [member for member, done in zip(members, finished) if not done], len(members)
+        return data, members, pending, config.job(data, pending, engine) if pending else None
+
+    def run(self, configs: Mapping[str, Config], out: Path) -> dict[str, dict[str, Any]]:
+        """Trains configs that differ only in their `numbers` as members of one job, each into a folder of `out`."""
+        engine, config = self.engine(out), next(iter(configs.values()))
+        hosts, log = engine.hosts, engine.log
+        with stopping.as_exceptions(), hosts.together(), ExitStack() as cleanup:
+            data, members, pending, job = self.plan(configs, engine)
+            hosts.require_same(described := {fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
+            _introduce(data, job, engine)
+            origin = {"path": str(self.data.absolute()), "exclude": list(self.exclude)}
+            for run, each in configs.items():
+                stored = {"method": each.method, **asdict(each)}
+                cleanup.enter_context(
+                    run_folder.claim(out / run, stored, described, hosts, log, origin, partial(_in_full, each))
+                )
+                if hosts.leads:
+                    results.save_truth(out / run, data, each)
+            if hosts.leads:
+                cleanup.enter_context(log.kept_in(out / "train.log"))
+            with (
+                ExitStack() as tracing,
+                memory.advising("predicting", "Free the devices of other programs, and resume."),
+            ):
+                if self.profile and hosts.leads:
+                    folder = tracing.enter_context(staged(out / "profile"))
+                    tracing.enter_context(jax.profiler.trace(folder, create_perfetto_trace=True))
+                if config.data.calibrate and pending:
+                    calibrate(config, data, pending, engine)
+                for trained in job.run() if job else ():
+                    results.save_member(out, trained, data)
+            hosts.wait()
+
+            def conclude(run: str) -> dict[str, Any]:
+                prefix = f"{run}/" * bool(run)
+                diverged = {
+                    name.removeprefix(prefix): why for name, why in engine.diverged.items() if name.startswith(prefix)
+                }
+                own = [replace(member, run="") for member in members if member.run == run]
+                return results.conclude(
+                    configs[run], data, own, replace(engine, folder=out / run, diverged=diverged), self.report
+                )
+
+            return {run: hosts.from_lead(partial(conclude, run)) for run in configs}
+
+
+def _in_full(config: Config, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A stored config, with any options that were added since."""
+    return (
+        {**stored, **asdict(options.from_json(type(config), stored))} if stored["method"] == config.method else stored
+    )
+
+
+def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
+    log, count = engine.log, engine.hosts.count
+    log.say(
+        f"{len(data.recordings)} {'SIMULATED ' * data.dataset.simulated}recordings with {' and '.join(data.streams)}; "
+        f"{len(data.folds)} folds, {data.protocol}; {devices.describe()}{f', {count} hosts' * (count > 1)}."
+    )
+    if data.unlabelled:
+        log.say(data.unlabelled)
+    if job and devices.on_cpu() and (needed := hours(job.work()) / count) > 1.5:
+        log.say(
+            f"There is no accelerator, and on this CPU the run would take roughly {needed:.0f} hours. {job.on_a_cpu}"
+        )
 
 
 def cross_validate(
@@ -46,51 +164,10 @@ def cross_validate(
     `data`, `out` and `cache` may be URLs of buckets. On several hosts, each makes the same call.
     """
     config = load_config(config) if isinstance(config, str | Path) else config
-    store, out = Cache(cache), as_path(out)
     if data is None:
-        config, data = config.demo(), config.demo_data(store)
+        config, data = config.demo(), config.demo_data(Cache(cache))
     require_valid(config)
-    if not seeds or min(seeds) < 0 or (stack is not None and stack < 1):
-        raise InputError("--seeds takes whole numbers from 0, and --stack from 1.")
-    devices.configure(store.folder / "compiled")
-    store.tidy()
-    hosts = Hosts.join()
-    log = Log(quiet, "" if hosts.leads else f"Host {hosts.index}: ")
-
-    with stopping.as_exceptions(), hosts.together(), ExitStack() as cleanup:
-        same = "The hosts were given different configs, folds, seeds or recordings."
-        hosts.require_same([asdict(config), folds, seeds, exclude], same)
-        with log.timing("checking"):
-            checked = sharing.open_checked(as_path(data), config.data, store, folds, exclude, hosts)
-            checked.require_sound()
-        described = {fold.name: checked.describe(fold) for fold in checked.folds}
-        hosts.require_same(described, same)
-        _introduce(checked, hosts, log)
-        members = [Member(fold, seed) for fold in checked.folds for seed in dict.fromkeys(seeds)]
-        board = Board(out / "tensorboard") if tensorboard else None
-        engine = Engine(out, store, log, stack, checkpoint_s, board, len(members), hosts)
-        finished = hosts.from_lead(lambda: [results.is_finished(out, member) for member in members])
-        pending = [member for member, done in zip(members, finished) if not done]
-        job = config.job(checked, pending, engine) if pending else None
-
-        cleanup.enter_context(run_folder.claim(out, {"method": config.method, **asdict(config)}, described, hosts, log))
-        if hosts.leads:
-            cleanup.enter_context(log.kept_in(out / "train.log"))
-            results.save_truth(out, checked, config)
-        with ExitStack() as tracing, memory.advising("predicting", "Free the devices of other programs, and resume."):
-            if profile and hosts.leads:
-                folder = tracing.enter_context(staged(out / "profile"))
-                tracing.enter_context(jax.profiler.trace(folder, create_perfetto_trace=True))
-            for trained in job.run() if job else ():
-                results.save_member(out, trained, checked)
-        hosts.wait()
-        return hosts.from_lead(lambda: results.conclude(config, checked, members, engine, report))
-
-
-def _introduce(data: Checked, hosts: Hosts, log: Log) -> None:
-    log.say(
-        f"{len(data.recordings)} {'SIMULATED ' * data.dataset.simulated}recordings with {' and '.join(data.streams)}; "
-        f"{len(data.folds)} folds, {data.protocol}; {devices.describe()}{f', {hosts.count} hosts' * (hosts.count > 1)}."
+    experiment = Experiment(
+        as_path(data), folds, seeds, exclude, cache, stack, checkpoint_s, profile, tensorboard, report, quiet
     )
-    if data.unlabelled:
-        log.say(data.unlabelled)
+    return experiment.run({"": config}, as_path(out))[""]

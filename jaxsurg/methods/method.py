@@ -12,8 +12,10 @@ from jaxsurg.data.recording import Segments
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
 from jaxsurg.progress import Log
+from jaxsurg.training.damage import Damage
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
+from jaxsurg.training.work import Work
 
 
 class Trained(NamedTuple):
@@ -25,7 +27,19 @@ class Trained(NamedTuple):
     """Of its test and validation recordings."""
 
 
+class Inference(Protocol):
+    def predict(
+        self, member: str, classes: Sequence[str], names: Sequence[str], damage: Damage | None = None
+    ) -> Iterator[tuple[str, Prediction]]:
+        """What a member of the run makes of some of the recordings."""
+
+
 class Job(Protocol):
+    on_a_cpu: str
+    """What to do if the job is too large for one."""
+
+    def work(self) -> Iterator[Work]: ...
+
     def run(self) -> Iterator[Trained]:
         """Trains, and gives this host's share of the members that do not diverge."""
 
@@ -34,8 +48,10 @@ class Job(Protocol):
 class Config(Protocol):
     __dataclass_fields__: ClassVar[dict[str, Any]]
     method: ClassVar[str]
-    online: ClassVar[bool]
-    """Whether a prediction depends on nothing later."""
+
+    @property
+    def online(self) -> bool:
+        """Whether a prediction depends on nothing later."""
 
     @property
     def data(self) -> DataConfig: ...
@@ -46,6 +62,9 @@ class Config(Protocol):
 
     def faults(self) -> Iterator[str]:
         """A sentence for each way in which the options do not go together."""
+
+    def numbers(self) -> dict[str, float]:
+        """The options in which configs may differ and still be trained as members of one job."""
 
     def demo(self) -> Self: ...
 
@@ -60,7 +79,5 @@ class Config(Protocol):
     def summary(self, run: Run, side: str) -> dict[str, Any]:
         """What replaces or joins the scores by recording in results.json, for "test" or "validation"."""
 
-    def predict(
-        self, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
-    ) -> Iterator[Prediction]:
-        """What each member of a run, given by its name with its classes, makes of a new, decoded recording."""
+    def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> Inference:
+        """For recordings whose frames are in `cache`."""

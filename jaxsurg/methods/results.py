@@ -12,9 +12,11 @@ import numpy as np
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.labels import write_labels
 from jaxsurg.data.ranging import RangeVideo
+from jaxsurg.evaluation.calibration import calibration, tempered
 from jaxsurg.evaluation.report import report
 from jaxsurg.evaluation.runs import FOLDERS, FORMAT, Run, read_run, read_versioned
 from jaxsurg.evaluation.scoring import Convention, headline, score_pairs
+from jaxsurg.methods.calibrate import temperature
 from jaxsurg.methods.method import Config, Trained
 from jaxsurg.storage import files_in, write_array, write_json
 from jaxsurg.training import devices
@@ -38,8 +40,9 @@ def save_truth(run: Path, data: Checked, config: Config) -> None:
 
 def save_member(run: Path, trained: Trained, data: Checked) -> None:
     """Writes the predictions, and last model.json, which marks the member as finished."""
-    folder = run / trained.member.name
+    folder, softening = run / trained.member.name, temperature(run, trained.member)
     for name, prediction in trained.predictions:
+        prediction = replace(prediction, probabilities=tempered(prediction.probabilities, softening))
         side = "test" if name in trained.member.fold.test else "validation"
         prediction.to_csv(folder / FOLDERS[side] / f"{name}.csv")
         if trained.nodes:
@@ -62,6 +65,7 @@ def save_member(run: Path, trained: Trained, data: Checked) -> None:
         "classes": trained.classes,
         "streams": streams,
         "columns": data.recordings[training[0].id].columns,
+        "temperature": softening,
         "nodes": trained.nodes,
         "curves": {path.stem: load_curves(path) for path in files_in(folder) if path.suffix == ".safetensors"},
     }
@@ -94,6 +98,7 @@ def conclude(
         "members": list(run.members),
         **score_pairs(pairs, convention),
         **config.summary(run, "test"),
+        **calibration(run),
         **({"validation": _validation(config, run, convention)} if any(run.predictions("validation")) else {}),
         **({"with_unscored": score_pairs(pairs, replace(convention, ignore=()))} if convention.ignore else {}),
         "seconds": read_versioned(stored)["seconds"] if idle else log.seconds(),
@@ -104,6 +109,9 @@ def conclude(
     page = report(engine.folder) if with_report else None
     log.say("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in log.seconds().items()) + ".")
     log.say(headline(results) + (" These scores are on SIMULATED data." if data.dataset.simulated else ""))
+    if found := results.get("calibration"):
+        when = "Online" if config.online else "Offline, so it looks ahead"
+        log.say(f"{when}. ECE {found['ece']:.3f}, NLL {found['nll']:.3f}, Brier score {found['brier']:.3f}.")
     if convention.ignore:
         log.say(headline(results["with_unscored"]))
     if engine.diverged:

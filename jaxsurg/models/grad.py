@@ -1,5 +1,6 @@
 """GRAD's temporal model: an encoder per stream, graph attention over them, and the decoder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from jaxsurg.models.graph import GraphAttention
+from jaxsurg.models.fusion import Fusion, Kind
+from jaxsurg.models.graph import GraphAttention, GraphConvolution
 from jaxsurg.models.layers import Classifier, Linear, dropout
 from jaxsurg.models.temporal import LSTM, DilatedTCN, EncoderDecoderTCN
 from jaxsurg.options import Count, NonNegative, Rate, Size
@@ -18,6 +20,7 @@ from jaxsurg.options import Count, NonNegative, Rate, Size
 class GraphConfig:
     """Graph attention over the nodes of each time step."""
 
+    kind: Literal["gat", "gcn", "rgcn"] = "gat"
     layers: Count = 2
     """0 leaves the graph out."""
     heads: Size = 4
@@ -49,6 +52,12 @@ class ModelConfig:
     """Inside dilated layers."""
     video_dropout: Rate = 0.5
     """Of video features (equation 5)."""
+    arms: bool = False
+    """Whether each arm is a node. Columns named left are one arm's or, without such names, the first half."""
+    fusion: Kind = "graph"
+    """What joins the nodes: the graph, or one of the paper's alternatives."""
+    causal: bool = False
+    """Whether it sees nothing later than the step that it predicts."""
     graph: GraphConfig = field(default_factory=GraphConfig)
     alpha: NonNegative = 0.3
     """Weight of the nodes themselves in the decoder (equation 12)."""
@@ -66,6 +75,7 @@ class Output(NamedTuple):
     nodes: Float[Array, "t node width"]
     attention: Float[Array, "t node"]
     """The attention that each node is paid in the first graph layer, averaged over receivers and heads."""
+    views: int
 
 
 class Encoder(nn.Module):
@@ -88,7 +98,7 @@ class Encoder(nn.Module):
                 parts.append(EncoderDecoderTCN(c.width, c.kernel, c.norm, self.dtype, name="tcn")(x, valid))
             else:
                 layers = c.video_layers if self.video else c.kinematics_layers
-                parts.append(DilatedTCN(c.width, layers, c.dropout, self.dtype, name="tcn")(x, valid))
+                parts.append(DilatedTCN(c.width, layers, c.dropout, self.dtype, c.causal, name="tcn")(x, valid))
         if not self.video and c.kinematics != "tcn":
             parts.append(LSTM(c.width, name="lstm")(x).astype(self.dtype))
         node = sum(parts[1:], parts[0]) / len(parts)
@@ -108,32 +118,49 @@ class Grad(nn.Module):
         kinematics: Float[Array, "t k"] | None,
         valid: Bool[Array, "t"],
         known: Bool[Array, "classes"],
-        shown: Bool[Array, "t node"] | None = None,
+        shown: Mapping[str, Bool[Array, "t"]] | None = None,
+        left: Bool[Array, "k"] | None = None,
     ) -> Output:
-        """`known` marks the classes that exist, and `shown` the nodes that fusion may see."""
+        """`known` marks the classes, `shown` when fusion may see "features" and "kinematics", and `left` an arm."""
         c = self.config
         branches = []
-        if features is not None:
-            for view, x in enumerate(jnp.unstack(features, axis=1)):
-                branches.append(Encoder(c, True, self.dtype, name=f"view{view}")(x, valid, known))
+        for view, x in enumerate(() if features is None else jnp.unstack(features, axis=1)):
+            branches.append(Encoder(c, True, self.dtype, name=f"view{view}")(x, valid, known))
+        views, arms = (
+            len(branches),
+            {"kinematics": True} if left is None else {"left": left[None], "right": ~left[None]},
+        )
         if kinematics is not None:
-            branches.append(Encoder(c, False, self.dtype, name="kinematics")(kinematics, valid, known))
+            branches += [
+                Encoder(c, False, self.dtype, name=n)(kinematics * own, valid, known) for n, own in arms.items()
+            ]
         nodes, branch_logits = (jnp.stack(parts, 1) for parts in zip(*branches))
 
-        x = nodes if shown is None else jnp.where(shown[..., None], nodes, 0)
+        kinds = [int(node >= views) for node in range(len(branches))]
+        x = (
+            nodes
+            if shown is None
+            else jnp.where(jnp.stack([shown[("features", "kinematics")[k]] for k in kinds], 1)[..., None], nodes, 0)
+        )
         fused = Linear(c.width, self.dtype, name="direct")(x.reshape(len(x), -1))
         attention = jnp.full(nodes.shape[:2], 1 / len(branches))
-        # A lone node has nobody to attend to.
-        if c.graph.layers and len(branches) > 1:
+        if c.fusion != "graph" and 0 < views < len(branches):
+            joined = Fusion(c.fusion, views, self.dtype, name="fusion")(x, valid)
+            fused = c.alpha * fused + c.beta * Linear(c.width, self.dtype, name="readout")(joined)
+        elif c.graph.layers and len(branches) > 1:  # A lone node has nobody to attend to.
             for i in range(c.graph.layers):
-                heads = c.graph.heads if i < c.graph.layers - 1 else 1
-                layer = GraphAttention(c.width, heads, c.graph.dropout, self.dtype, name=f"graph{i}")
-                x, weights = layer(nn.elu(x) if i else x)
-                attention = attention if i else weights.mean((1, 3))
+                x, heads = nn.elu(x) if i else x, c.graph.heads if i < c.graph.layers - 1 else 1
+                if c.graph.kind == "gat":
+                    x, weights = GraphAttention(c.width, heads, c.graph.dropout, self.dtype, name=f"graph{i}")(x)
+                    attention = attention if i else weights.mean((1, 3))
+                else:
+                    layer = GraphConvolution(c.width, self.dtype, name=f"graph{i}")
+                    x = layer(dropout(self, c.graph.dropout, x), kinds if c.graph.kind == "rgcn" else None)
             fused = c.alpha * fused + c.beta * Linear(c.width, self.dtype, name="readout")(x.reshape(len(x), -1))
+        fused = fused.astype(self.dtype)
         if c.refine_layers:
-            fused = DilatedTCN(c.width, c.refine_layers, c.dropout, self.dtype, name="refine")(fused, valid)
-        return Output(Classifier(name="classifier")(fused, known), branch_logits, nodes, attention)
+            fused = DilatedTCN(c.width, c.refine_layers, c.dropout, self.dtype, c.causal, name="refine")(fused, valid)
+        return Output(Classifier(name="classifier")(fused, known), branch_logits, nodes, attention, views)
 
 
 class Discriminator(nn.Module):

@@ -1,6 +1,6 @@
-"""Graph attention (Velickovic et al. 2018): defined on jraph for any graph, with a dense form for complete ones."""
+"""Graph layers on jraph. Attention (Velickovic et al. 2018) also has a dense form for complete graphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from jaxsurg.models.layers import dropout_factors
+from jaxsurg.models.layers import Linear, dropout_factors
 
 Edges = tuple[Int[Array, "edges"], Int[Array, "edges"]]
 """Senders and receivers."""
@@ -91,3 +91,33 @@ class GraphAttention(nn.Module):
             values, weights = _aggregate_edges(values, halves, keep, edges)
         values = values.reshape(*lead, self.width)
         return values + jax.lax.broadcast(bias.astype(self.dtype), lead), weights
+
+
+class GraphConvolution(nn.Module):
+    """GCN (Kipf and Welling 2017) on complete graphs or, given each node's kind, RGCN (Schlichtkrull et al. 2018).
+
+    The kinds are 0 and 1, and each ordered pair of them is a relation. A node also has a weight for itself.
+    """
+
+    width: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, nodes: Float[Array, "graph node c"], kinds: Sequence[int] | None = None) -> Array:
+        (graphs, count, _), flat = nodes.shape, nodes.reshape(-1, nodes.shape[2])
+
+        def convolve(links: np.ndarray, normalise: bool) -> Array:
+            receivers, senders = (
+                jnp.asarray((np.arange(graphs)[:, None] * count + ends).ravel()) for ends in links.nonzero()
+            )
+            graph = jraph.GraphsTuple(
+                flat, None, receivers, senders, None, jnp.array([len(flat)]), jnp.array([len(senders)])
+            )
+            total = jraph.segment_sum if normalise else jraph.segment_mean
+            return jraph.GraphConvolution(Linear(self.width, self.dtype), total, False, normalise)(graph).nodes
+
+        if kinds is None:
+            return convolve(np.ones((count, count), bool), True).reshape(graphs, count, -1).astype(self.dtype)
+        relations = np.where(np.eye(count, dtype=bool), -1, np.add.outer(2 * np.array(kinds), kinds))
+        terms = [convolve(relations == relation, False) for relation in np.unique(relations)]
+        return sum(terms[1:], terms[0]).reshape(graphs, count, -1).astype(self.dtype)

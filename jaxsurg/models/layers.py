@@ -65,3 +65,20 @@ class Head(nn.Module):
         for width in self.hidden:
             x = nn.relu(Linear(width)(dropout(self, self.rate, x)))
         return Classifier()(dropout(self, self.rate, x), known)
+
+
+class FromClasses(nn.Module):
+    """A linear layer on the probabilities of some logits. As in `Classifier`, spare classes change nothing."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, logits: Float[Array, "t classes"]) -> Float[Array, "t width"]:
+        return nn.softmax(logits) @ self.param("kernel", uniform(1), (logits.shape[1], self.width))
+
+
+def attention(query: Array, key: Array, value: Array, allowed: Array | None = None) -> Array:
+    """One head, on arrays of (batch, token, channel). `allowed` is (batch, query or 1, key)."""
+    scores = jnp.einsum("bqc,bkc->bqk", query, key).astype(jnp.float32) / key.shape[2] ** 0.5
+    weights = nn.softmax(scores if allowed is None else jnp.where(allowed, scores, -1e30))
+    return jnp.einsum("bqk,bkc->bqc", weights.astype(value.dtype), value)

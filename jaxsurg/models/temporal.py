@@ -3,13 +3,15 @@
 from typing import Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from jaxsurg.models.layers import Linear, dropout_factors, uniform
+from jaxsurg.models.streaming import STREAM, streams, with_past
 from jaxsurg.ops.conv import conv1d, kernel_shape
-from jaxsurg.ops.lstm import lstm
+from jaxsurg.ops.lstm import advance, lstm
 
 
 class DilatedTCN(nn.Module):
@@ -19,6 +21,7 @@ class DilatedTCN(nn.Module):
     layers: int
     dropout: float
     dtype: DTypeLike = jnp.float32
+    causal: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "t c"], valid: Bool[Array, "t"]) -> Float[Array, "t width"]:
@@ -32,7 +35,8 @@ class DilatedTCN(nn.Module):
         x = Linear(width, self.dtype, name="input")(x)
         for i, (wide, narrow, bias) in enumerate(weights):
             x = jnp.where(valid[:, None], x, 0)
-            x += (nn.relu(conv1d(x, wide[:, :, None], 2**i) + bias[0]) @ narrow + bias[1]) * keep[:, i]
+            seen = with_past(self, f"layer{i}", x, 2 << i) if self.causal else x
+            x += (nn.relu(conv1d(seen, wide[:, :, None], 2**i, self.causal) + bias[0]) @ narrow + bias[1]) * keep[:, i]
         return x
 
 
@@ -76,4 +80,9 @@ class LSTM(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "t c"]) -> Float[Array, "t width"]:
         gates = Linear(4 * self.width, name="input")(x).reshape(len(x), 4, self.width)
-        return lstm(gates, self.param("recurrent", uniform(self.width), (4, self.width, self.width)))
+        kernel = self.param("recurrent", uniform(self.width), (4, self.width, self.width))
+        if not streams(self):
+            return lstm(gates, kernel)
+        state = self.variable(STREAM, "state", jnp.zeros, (2, self.width))
+        state.value, states = jax.lax.scan(lambda last, gate: (advance(kernel, last, gate),) * 2, state.value, gates)
+        return states[:, 1]

@@ -17,16 +17,21 @@ def kernel_shape(taps: int, channels: int, outputs: int) -> tuple[int, int, int,
     return inner, channels, taps // inner, outputs
 
 
-def conv1d(x: Float[Array, "t c"], kernel: Float[Array, "inner c outer o"], dilation: int = 1) -> Float[Array, "t o"]:
+def conv1d(
+    x: Float[Array, "t c"], kernel: Float[Array, "inner c outer o"], dilation: int = 1, padded: bool = False
+) -> Array:
     """A centred, zero-padded convolution over time as one matrix product. Tap g * inner + i is `kernel[i, :, g]`.
 
     Stacked members `vmap` over the kernel, which turns `lax.conv` into a slow grouped convolution but leaves a matrix
     product as it is. The inner taps are unfolded on the input, and the outer groups are summed afterwards. Kernels are
     stored in the order of that product, since rearranging a large one costs as much as using it.
+    If `x` is `padded` already, the output is shorter by the kernel's reach.
     """
-    (inner, channels, outer, outputs), steps = kernel.shape, len(x)
+    inner, channels, outer, outputs = kernel.shape
     taps, hop = inner * outer, inner * dilation
-    x, span = jnp.pad(x, [(taps // 2 * dilation, (taps - 1) // 2 * dilation), (0, 0)]), steps + (outer - 1) * hop
+    x = x if padded else jnp.pad(x, [(taps // 2 * dilation, (taps - 1) // 2 * dilation), (0, 0)])
+    steps = len(x) - (taps - 1) * dilation
+    span = steps + (outer - 1) * hop
     unfolded = jnp.concatenate([x[i * dilation : i * dilation + span] for i in range(inner)], 1)
     groups = (unfolded @ kernel.reshape(inner * channels, -1)).reshape(span, outer, outputs)
     terms = [groups[g * hop : g * hop + steps, g] for g in range(outer)]

@@ -25,14 +25,16 @@ def _lstm(solver: Solver, gates: Array, kernel: Array) -> Array:
     return _forward(solver, gates, kernel)[0]
 
 
-def _forward(solver: Solver, gates: Array, kernel: Array) -> tuple[Array, tuple[Array, ...]]:
-    def step(state: Array, gate: Array) -> Array:
-        # A product and a sum fuse with the gates into one kernel; a matrix product would be a library call.
-        i, f, g, o = gate + (state[1][None, :, None] * kernel).sum(1)
-        cell = sigmoid(f) * state[0] + sigmoid(i) * jnp.tanh(g)
-        return jnp.stack([cell, sigmoid(o) * jnp.tanh(cell)])
+def advance(kernel: Array, state: Array, gate: Array) -> Array:
+    """One step, from the cell and hidden state to the next."""
+    # A product and a sum fuse with the gates into one kernel; a matrix product would be a library call.
+    i, f, g, o = gate + (state[1][None, :, None] * kernel).sum(1)
+    cell = sigmoid(f) * state[0] + sigmoid(i) * jnp.tanh(g)
+    return jnp.stack([cell, sigmoid(o) * jnp.tanh(cell)])
 
-    states = solver(step, jnp.zeros_like(gates[0, :2]), gates)
+
+def _forward(solver: Solver, gates: Array, kernel: Array) -> tuple[Array, tuple[Array, ...]]:
+    states = solver(partial(advance, kernel), jnp.zeros_like(gates[0, :2]), gates)
     return states[:, 1], (gates, kernel, states)
 
 

@@ -46,11 +46,16 @@ class Engine:
     def weights_file(self, member: Member, stage: str) -> Path:
         return self.folder / member.name / f"{stage}.safetensors"
 
-    def frozen(self, weights: Callable[[], Weights]) -> Weights:
-        """The weights that all members share and none trains. The run keeps the first that it is given."""
-        file = self.folder / FROZEN_FILE
-        self.hosts.from_lead(lambda: None if file.exists() else save_weights(file, weights()))
-        return load_weights(file)
+    def frozen(self, members: Sequence[Member], weights: Callable[[], Weights]) -> Weights:
+        """The weights that all members share and none trains. A run keeps the first that it is given."""
+        files = [self.folder / run / FROZEN_FILE for run in dict.fromkeys(member.run for member in members)]
+
+        def keep() -> None:
+            for file in (file for file in files if not file.exists()):
+                save_weights(file, weights())
+
+        self.hosts.from_lead(keep)
+        return load_weights(files[0])
 
     def _checkpoints(self, stage: Stage, member: Member) -> Checkpoints:
         return Checkpoints(self.folder / member.name / f"{stage.name}.checkpoints", self.cache.folder)
@@ -72,11 +77,18 @@ class Engine:
         """Returns the members that have weights afterwards: all but those that diverge. Every host must call it."""
         trained = self.hosts.from_lead(lambda: [self._is_trained(stage, member) for member in members])
         pending = [member for member, done in zip(members, trained) if not done]
+        keys = {member: stage.key(member) or member.name for member in pending}
+        # Members of different runs may be one and the same in this stage. The others then find it in the cache.
+        firsts = {key: member for member, key in reversed(keys.items())}
+        pending = [member for member in pending if firsts[keys[member]] == member]
         if mine := self.hosts.share(pending) if stage.stacked else pending:
             with memory.advising(f"training the {stage.name} stage", stage.lighter):
                 self._train(stage, mine, -(-(self.planned or len(members)) // self.hosts.count))
         for each in self.hosts.gather(self.diverged):
             self.diverged |= each
+        self.diverged |= {m.name: why for m, key in keys.items() if (why := self.diverged.get(firsts[key].name))}
+        if copies := [m for m in keys if m not in pending and m.name not in self.diverged]:
+            self.hosts.from_lead(lambda: [self._is_trained(stage, member) for member in copies])
         return [member for member in members if member.name not in self.diverged]
 
     def _train(self, stage: Stage, members: Sequence[Member], planned: int) -> None:

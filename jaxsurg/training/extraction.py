@@ -1,6 +1,6 @@
 """A frozen network's features of whole recordings, computed once into the cache and shared out among the hosts."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +12,11 @@ from jaxtyping import Array
 
 from jaxsurg.data.cache import Cache, write_rows
 from jaxsurg.data.pipeline import Store
+from jaxsurg.ops.corruptions import CORRUPTIONS, corrupt
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
 from jaxsurg.training import sharing
+from jaxsurg.training.damage import BLACK, Damage
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.stage import Batch, Weights
@@ -26,6 +28,8 @@ class Encoder(Protocol):
     unit: str
     shape: tuple[int, ...]
     """Of a row's features."""
+    colour: str
+    """The name of its store of colour frames, if it has one."""
     per_device: int
     """Rows in a batch."""
 
@@ -40,6 +44,15 @@ class Encoder(Protocol):
     def encode(self, weights: Weights, batch: Batch) -> Array: ...
 
 
+def as_cached(features: Array) -> Array:
+    limit = jnp.finfo(jnp.float16).max
+    return features.clip(-limit, limit).astype(jnp.float16)
+
+
+def _joined(batches: Sequence[Batch]) -> Batch:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
 @dataclass
 class Extractor:
     """Writes float16 arrays, with one compiled program for any number of sets of weights."""
@@ -48,29 +61,62 @@ class Extractor:
     cache: Cache
     hosts: Hosts
     log: Log
+    _last: tuple[Weights | None, str] = None, ""
+    """Weights and their hash."""
+
+    def _predictor(self, resident: bool) -> Predictor:
+        e = self.encoder
+        return Predictor(
+            lambda weights, batch: as_cached(e.encode(weights, batch)), e.stores, e.per_device, self.log, resident
+        )
 
     @cached_property
     def predictor(self) -> Predictor:
-        def features(weights: Weights, batch: Batch) -> Array:
-            limit = jnp.finfo(jnp.float16).max
-            return encoder.encode(weights, batch).clip(-limit, limit).astype(jnp.float16)
+        return self._predictor(resident=True)
 
-        encoder = self.encoder
-        return Predictor(features, encoder.stores, encoder.per_device, self.log)
+    @cached_property
+    def _streaming(self) -> Predictor:
+        """Frames are damaged before the program sees them, so that one program serves every kind of damage."""
+        return self._predictor(resident=False)
 
     def fill(self, weights: Weights, recordings: Iterable[str], owner: str = "all folds") -> dict[str, Path]:
         """The cache's file for each recording, computed if it is not there."""
-        key = digest(weights)
-        entries = {name: self.cache.entry("features", digest(key, self.encoder.key(name))) for name in recordings}
+        if weights is not self._last[0]:
+            self._last = weights, digest(weights)
+        entries = {
+            name: self.cache.entry("features", digest(self._last[1], self.encoder.key(name))) for name in recordings
+        }
         rows = {path: self.encoder.rows(name) for name, path in entries.items()}
         costs = {path: len(next(iter(each.values()))) for path, each in rows.items()}
 
         def write(mine: list[Path]) -> None:
-            joined = {name: np.concatenate([rows[path][name] for path in mine]) for name in rows[mine[0]]}
-            self._write(self.predictor(weights, joined), {path: costs[path] for path in mine}, owner)
+            outputs = self.predictor(weights, _joined([rows[path] for path in mine]))
+            self._write(outputs, {path: costs[path] for path in mine}, owner)
 
         sharing.fill(costs, write, self.cache, self.hosts)
         return entries
+
+    def of(
+        self, weights: Weights, recordings: Sequence[str], damage: Damage | None, hz: float, owner: str = "all folds"
+    ) -> Mapping[str, Path | np.ndarray]:
+        """As `fill`. The features of damaged video are many and used once, so they stay in memory."""
+        if not damage or damage.stream != "video" or (colour := self.encoder.colour) not in self.encoder.stores:
+            return self.fill(weights, recordings, owner)
+        batches = []
+        for name in recordings:
+            rows, own = self.encoder.rows(name), self.encoder.stores[colour].rows(name)
+            steps = rows[colour] - own[0]
+            shown, seeds = damage.shown(name, len(own), hz)[steps], damage.seeds(name, len(own))[steps]
+            batches.append(rows | {colour: own[shown], "lit": shown != BLACK, "seeds": seeds})
+
+        def change(batch: Batch) -> Batch:
+            frames, lit, seeds = (batch.pop(name) for name in (colour, "lit", "seeds"))
+            if damage.name in CORRUPTIONS:
+                return batch | {colour: corrupt(frames, seeds, damage.name, damage.severity)}
+            return batch | {colour: frames * lit[..., None, None, None]}
+
+        features = np.concatenate(list(self._streaming(weights, _joined(batches), change)))
+        return dict(zip(recordings, np.split(features, np.cumsum([len(each[colour]) for each in batches]))))
 
     def _write(self, outputs: Iterator[np.ndarray], counts: Mapping[Path, int], owner: str) -> None:
         held = np.empty(0)

@@ -35,6 +35,7 @@ class Feed:
 
     def __init__(self, stores: Mapping[str, Store], layout: Layout, budget: int) -> None:
         self.resident: dict[str, jax.Array] = {}
+        self.types = {name: store.dtype for name, store in stores.items()}
         self._streamed: dict[str, Store] = {}
         for name, store in sorted(stores.items(), key=lambda item: item[1].nbytes):
             if store.nbytes <= budget:

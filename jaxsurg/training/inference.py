@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -21,10 +21,12 @@ IN_FLIGHT = 3
 class Predictor:
     """Compiles `function(weights, batch)` once for each shape of weights. It must treat rows independently."""
 
-    def __init__(self, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log) -> None:
+    def __init__(
+        self, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log, resident: bool = True
+    ) -> None:
         self.size, self._log = per_device * jax.local_device_count(), log
         self.layout = layout = DataParallel(self.size)
-        self._feed = Feed(stores, layout, resident_budget())
+        self._feed = Feed(stores, layout, resident_budget() * resident)
         self.jitted = jax.jit(
             jax.shard_map(
                 lambda weights, batch, resident: function(weights, Feed.on_device(batch, resident)),
@@ -37,6 +39,11 @@ class Predictor:
         self.lowered: Any = None
         self._compiled: Any = None
         self._shapes: Any = None
+
+    def reading(self, stores: Mapping[str, Store]) -> Self:
+        """From now on it streams these stores, through the same program. It must not have kept any on the devices."""
+        self._feed = Feed(stores, self.layout, 0)
+        return self
 
     def batch(self, rows: Batch, number: int) -> Batch:
         """The batch `number` of all `rows`, on the devices. The last one is filled by repeating the last row."""
@@ -51,11 +58,11 @@ class Predictor:
                 self._compiled = self.lowered.compile()
         return self._compiled(weights, batch, self._feed.resident)
 
-    def __call__(self, weights: Weights, rows: Batch) -> Iterator[Any]:
-        """The outputs for `rows` as host arrays, a batch at a time."""
+    def __call__(self, weights: Weights, rows: Batch, change: Callable[[Batch], Batch] = dict) -> Iterator[Any]:
+        """The outputs for `rows` as host arrays, a batch at a time. `change` is done to a batch on the devices."""
         weights, count = jax.device_put(weights, self.layout.common), len(next(iter(rows.values())))
         # Members that separate commands trained may have room for different numbers of classes.
-        if (shapes := jax.tree.map(np.shape, weights)) != self._shapes:
+        if (shapes := (jax.tree.map(np.shape, weights), self._feed.types)) != self._shapes:
             self._compiled, self._shapes = None, shapes
         numbers, running = -(-count // self.size), deque[tuple[int, Any]]()
         with prefetched(lambda number: self.batch(rows, number), 0, numbers) as batches:
@@ -63,7 +70,14 @@ class Predictor:
                 with self._log.timing("waiting for input"):
                     batch = next(batches)
                 with self._log.timing("computing"):
-                    running.append((count - number * self.size, jax.copy_to_host_async(self.apply(weights, batch))))
+                    running.append(
+                        (
+                            count - number * self.size,
+                            jax.copy_to_host_async(
+                                self.apply(weights, jax.device_put(change(batch), self.layout.batch))
+                            ),
+                        )
+                    )
                 while len(running) > (IN_FLIGHT if number < numbers - 1 else 0):
                     real, outputs = running.popleft()
                     with self._log.timing("computing"):

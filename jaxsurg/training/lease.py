@@ -70,7 +70,11 @@ def _leased(folder: Path, log: Log) -> Iterator[None]:
 
 
 @contextmanager
-def exclusive(folder: Path, log: Log) -> Iterator[None]:
+def exclusive(folder: Path, log: Log, leads: bool = True) -> Iterator[None]:
+    """Of several hosts, the one that `leads` holds the folder for all."""
+    if not leads:
+        yield
+        return
     make_folder(folder)
     try:
         with _leased(folder, log) if on_bucket(folder) else FileLock(folder / ".lock").acquire(blocking=False):

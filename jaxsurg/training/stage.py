@@ -23,13 +23,20 @@ class Member:
 
     fold: Fold
     seed: int
+    run: str = ""
+    """The folder of its run, where a sweep trains several runs together."""
+    numbers: tuple[tuple[str, float], ...] = ()
+    """Its own values of some options."""
+    twin: bool = False
+    """Whether it is trained only to find another's temperature."""
 
     @property
     def name(self) -> str:
-        return f"fold-{self.fold.name}/seed-{self.seed}"
+        """It is also its folder."""
+        return f"{self.run}/" * bool(self.run) + f"fold-{self.fold.name}/seed-{self.seed}" + "/twin" * self.twin
 
     def rng(self, purpose: str, index: int = 0) -> np.random.Generator:
-        """Random numbers that depend on nothing but the member, what they are for, and a step or epoch."""
+        """Random numbers that depend on nothing but its fold and seed, what they are for, and a step or epoch."""
         return np.random.default_rng([self.seed, zlib.crc32(f"{self.fold.name}/{purpose}".encode()), index])
 
 

@@ -31,7 +31,7 @@ def run(simulated, tmp_path_factory):
 
 def test_a_run_keeps_the_contract(run):
     results = json.loads((run / "results.json").read_text())
-    assert [results[key] for key in ("format", "simulated", "online", "complete")] == [1, True, False, True]
+    assert [results[key] for key in ("format", "simulated", "online", "complete")] == [2, True, False, True]
     assert set(results["recordings"]) == {"A1", "A2"}
     accuracies = [scores["accuracy"] for scores in results["recordings"].values()]
     assert results["metrics"]["accuracy"]["mean"] == pytest.approx(np.mean(accuracies))

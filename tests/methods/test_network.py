@@ -81,7 +81,9 @@ def test_the_players_of_the_adversary_each_move_only_their_own_side():
     params = net.init(jax.random.key(0), nodes)
 
     def gradients(player):
-        return jax.jit(jax.grad(lambda p, x: losses.adversarial(net.apply, p, x)[player].sum(), (0, 1)))(params, nodes)
+        return jax.jit(
+            jax.grad(lambda p, x: losses.adversarial(net.apply, p, x[:, :-1], x[:, -1:])[player].sum(), (0, 1))
+        )(params, nodes)
 
     (fool_params, fool_nodes), (judge_params, judge_nodes) = gradients(0), gradients(1)
     assert not any(g.any() for g in jax.tree.leaves((fool_params, fool_nodes[:, -1], judge_nodes)))

@@ -23,6 +23,7 @@ def steps(simulated, rooms, takes, tmp_path):
         data = {"grad": simulated, "sensors": rooms, "early": takes}[load_config(name).method]
         command = [sys.executable, "-m", "tests.methods.lowering", action, data, tmp_path, name, *options.split()]
         environment = os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"}
+        environment |= {"JAXSURG_CACHE": str(tmp_path / "cache")} if action == "compile" else {}
         printed = subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.PIPE).stdout
         return list(map(json.loads, printed.splitlines()))
 

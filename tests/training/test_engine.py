@@ -150,5 +150,5 @@ def test_running_out_of_memory_gives_advice(fit, monkeypatch):
 
 
 def test_a_run_in_use_is_refused(tmp_path, log):
-    with run_folder.claim(tmp_path, {}, {}, Hosts(), log), pytest.raises(InputError, match="in use"):
-        run_folder.claim(tmp_path, {}, {}, Hosts(), log).__enter__()
+    with run_folder.claim(tmp_path, {}, {}, Hosts(), log, {}, dict), pytest.raises(InputError, match="in use"):
+        run_folder.claim(tmp_path, {}, {}, Hosts(), log, {}, dict).__enter__()

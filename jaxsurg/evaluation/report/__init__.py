@@ -39,6 +39,7 @@ def report(
     warnings, parts = list(_warnings(entries, left_out)), [*sections.by_fold(entries), *sections.earliness(entries)]
     if first.scores["metrics"]:
         parts += [*sections.scores(entries, run.groups), sections.ribbons(entries), *sections.breakdowns(entries)]
+        parts += [*sections.calibration(entries), *sections.robustness(entries)]
     else:
         warnings.append("There are no labelled test recordings to score.")
         parts += [sections.ribbons(entries)] if first.pairs else []

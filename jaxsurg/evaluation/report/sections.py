@@ -17,6 +17,7 @@ from jaxsurg.evaluation import figures
 from jaxsurg.evaluation.intervals import interval
 from jaxsurg.evaluation.report.entries import Entry
 from jaxsurg.evaluation.report.page import Section
+from jaxsurg.evaluation.runs import read_versioned
 from jaxsurg.evaluation.scoring import HEADLINE, classes_of
 from jaxsurg.storage import read_array
 
@@ -29,7 +30,7 @@ def _table(entries: Sequence[Entry], key: str, rows: Callable[[Entry], Mapping[s
     listed = [{key: name, "run": entry.name, **row} for entry in entries for name, row in rows(entry).items()]
     order = {name: i for i, name in enumerate(dict.fromkeys(row[key] for row in listed))}
     table = pd.DataFrame(sorted(listed, key=lambda row: order[row[key]]))
-    return table if len(entries) > 1 else table.drop(columns="run")
+    return table if len(entries) > 1 else table.drop(columns="run", errors="ignore")
 
 
 def _headline(scores: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
@@ -54,6 +55,9 @@ def scores(entries: Sequence[Entry], groups: Mapping[str, str]) -> Iterator[Sect
     table = _table(entries, "score", absolute)
     main = table["score"].isin(HEADLINE)
     text = f"Percentages over {len(ids)} test recordings; {entries[0].convention}. {resampled}"
+    text += "".join(
+        f" {e.name} is {'online' if e.results['online'] else 'offline: it looks ahead'}." for e in entries if e.run
+    )
     yield Section("Scores", text, {"scores": table[main]})
     if len(entries) > 1:
 
@@ -94,6 +98,47 @@ def earliness(entries: Sequence[Entry]) -> Iterator[Section]:
     text = f"Of {early[0].results['by_take']['over']}. Boxes: {'; '.join(early[0].results['boxes'])}."
     figure = figures.bands(curves, "seconds observed", "accuracy, %")
     yield Section("How early", text, {"earliness": _table(early, "score", rows)}, {"earliness": figure})
+
+
+def calibration(entries: Sequence[Entry]) -> Iterator[Section]:
+    if not (known := [entry for entry in entries if "calibration" in entry.results]):
+        return
+    found = {entry.name: entry.results["calibration"] for entry in known}
+    scores = _table(
+        known, "score", lambda e: {n: {"times 100": 100 * found[e.name][n.lower()]} for n in ("ECE", "NLL", "Brier")}
+    )
+
+    def abstaining(entry: Entry) -> dict[str, Mapping]:
+        return {
+            f"{row['below']:g}": {"% answered": 100 * row["answered"], "accuracy": 100 * row["accuracy"]}
+            for row in found[entry.name]["abstaining"]
+        }
+
+    tables = {"calibration": scores, "abstaining": _table(known, "least confidence", abstaining)}
+    drawn = {"reliability": figures.reliability({name: each["bins"] for name, each in found.items()})}
+    yield Section("Calibration", "All labelled test steps of each whole run, pooled.", tables, drawn)
+
+
+def robustness(entries: Sequence[Entry]) -> Iterator[Section]:
+    files = {e.name: e.run.folder / "robustness.json" for e in entries if e.run}
+    if not (found := {name: read_versioned(file) for name, file in files.items() if file.exists()}):
+        return
+    tested = [entry for entry in entries if entry.name in found]
+
+    def rows(entry: Entry) -> dict[str, Mapping]:
+        accuracy, families = dict(found[entry.name]["accuracy"]), found[entry.name]["families"]
+        if corrupted := [row for name, row in accuracy.items() if families[name] != "failure"]:
+            accuracy["mean of the corruptions"] = np.mean(corrupted, 0)
+        return {name: {f"severity {n}": x for n, x in enumerate(row, 1)} for name, row in accuracy.items()}
+
+    text = " ".join(
+        f"{name} scores {each['clean']:.1f} on clean data, with {len(each['members'])} models."
+        for name, each in found.items()
+    )
+    curves = figures.severities({name: (each["clean"], each["accuracy"]) for name, each in found.items()})
+    yield Section(
+        "Robustness", f"Accuracy. {text}", {"robustness": _table(tested, "damage", rows)}, {"robustness": curves}
+    )
 
 
 def _spread(entry: Mapping[str, Any]) -> dict[str, Any]:

@@ -63,7 +63,7 @@ class Appearance:
 class PeopleEncoder:
     """Gives (person, feature) for each observed frame, which must be in the cache."""
 
-    unit = "frames"
+    unit, colour = "frames", "frames"
 
     def __init__(self, appearance: Appearance, people: People, cache: Cache) -> None:
         self.appearance, self.people, c = appearance, people, appearance.config

@@ -105,20 +105,20 @@ class GraphStage:
 class Answers:
     """Members' answers after each observed step."""
 
-    def __init__(self, config: EarlyOptions, people: People, stores: Mapping[str, Store], log: Log) -> None:
-        self.people, self.stores, self.hz, network = people, stores, config.data.hz, Network(config)
+    def __init__(self, config: EarlyOptions, people: People, log: Log) -> None:
+        self.people, self.hz, network = people, config.data.hz, Network(config)
         per_device = 1 if devices.on_cpu() else 8
         self._predictor = Predictor(
-            lambda weights, batch: jax.nn.softmax(network.logits(weights, batch)), stores, per_device, log
+            lambda weights, batch: jax.nn.softmax(network.logits(weights, batch)), {}, per_device, log
         )
 
     def predict(
-        self, folder: Path, recordings: Sequence[str], classes: Sequence[str]
+        self, stores: Mapping[str, Store], folder: Path, recordings: Sequence[str], classes: Sequence[str]
     ) -> Iterator[tuple[str, Prediction]]:
         """With the member whose weights are in `folder`. A recording with no instance has no rows."""
         weights, instances = load_weights(folder / f"{GraphStage.name}.safetensors"), self.people.instances
         everything = [i for name in recordings for i in instances[name]]
-        batches = self._predictor(weights, self.people.batch(self.stores, everything)) if everything else ()
+        batches = self._predictor.reading(stores)(weights, self.people.batch(stores, everything)) if everything else ()
         outputs = iter([output for batch in batches for output in batch])
         for name in recordings:
             rows = [next(outputs)[: len(i.steps), : len(classes)] for i in instances[name]]

@@ -53,7 +53,7 @@ class People:
             name: np.pad(b[:, :slots], [(0, 0), (0, max(slots - b.shape[1], 0)), (0, 0)]) for name, b in boxes.items()
         }
 
-    def stores(self, features: Mapping[str, Path]) -> dict[str, Store]:
+    def stores(self, features: Mapping[str, Path | np.ndarray]) -> dict[str, Store]:
         return {"boxes": Store(self.boxes)} | ({"features": Store(features)} if features else {})
 
     def batch(self, stores: Mapping[str, Store], instances: list[Instance]) -> Batch:

@@ -12,11 +12,10 @@ from jaxsurg.data.recording import Segments
 from jaxsurg.data.simulators.folder import demo_dataset
 from jaxsurg.data.simulators.people import simulate_people
 from jaxsurg.evaluation.earliness import earliness
-from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
 from jaxsurg.methods.early.config import EarlyOptions
 from jaxsurg.methods.early.instances import observed
-from jaxsurg.methods.early.job import EarlyJob, predict
+from jaxsurg.methods.early.job import EarlyInference, EarlyJob
 from jaxsurg.progress import Log
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
@@ -45,6 +44,9 @@ class EarlyConfig(EarlyOptions):
         if self.model.kind == "group_residual" and self.model.nodes == "positions":
             yield "group_residual sees only appearance, so model.nodes cannot be positions."
 
+    def numbers(self) -> dict[str, float]:
+        return {}
+
     def demo(self) -> Self:
         """Small enough for two cores, and with random weights so that it needs no network."""
         appearance = replace(self.appearance, weights=None, size=(96, 128), bins=2, narrowing=8)
@@ -70,7 +72,5 @@ class EarlyConfig(EarlyOptions):
     def summary(self, run: Run, side: str) -> dict[str, Any]:
         return earliness(run, side, self.confident)
 
-    def predict(
-        self, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
-    ) -> Iterator[Prediction]:
-        return predict(self, run, members, recording, cache, log)
+    def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> EarlyInference:
+        return EarlyInference(self, run, recordings, cache, log)

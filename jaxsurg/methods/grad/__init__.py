@@ -1,13 +1,22 @@
 """GRAD: video and kinematics, fused by graph attention."""
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.methods.grad.config import AugmentConfig, FramesConfig, JointConfig, LossConfig, TemporalConfig
+from jaxsurg.methods.grad.config import (
+    AugmentConfig,
+    FramesConfig,
+    JointConfig,
+    LossConfig,
+    PriorConfig,
+    TemporalConfig,
+)
 from jaxsurg.methods.grad.method import GradConfig
+from jaxsurg.models.baselines import BaselineConfig
 from jaxsurg.models.grad import GraphConfig, ModelConfig
 from jaxsurg.training.optimiser import Optimiser
 
 __all__ = [
     "AugmentConfig",
+    "BaselineConfig",
     "DataConfig",
     "FramesConfig",
     "GradConfig",
@@ -16,5 +25,6 @@ __all__ = [
     "LossConfig",
     "ModelConfig",
     "Optimiser",
+    "PriorConfig",
     "TemporalConfig",
 ]

@@ -1,15 +1,27 @@
 """GRAD's options. The defaults are the `grad` recipe."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal
 
 from jaxsurg.data.config import DataConfig
+from jaxsurg.models.baselines import BASELINES, BaselineConfig
 from jaxsurg.models.grad import ModelConfig
 from jaxsurg.options import NonNegative, Positive, Rate, Size
 from jaxsurg.training.devices import Precision
 from jaxsurg.training.optimiser import Optimiser
 
 VIEWS = ("rgb", "wavelet", "fourier")
+NUMBERS = (
+    *(f"loss.{name}" for name in ("gamma", "delta", "calibration", "branches", "smoothing")),
+    *(f"augment.{name}" for name in ("gain", "shift", "hide_video", "hide_kinematics")),
+    *(f"temporal.{part}.{name}" for part in ("optimiser", "adversary") for name in ("learning_rate", "weight_decay")),
+    "model.alpha",
+    "model.beta",
+)
+"""The options that each member carries as data, so that members that differ in them share a program."""
+SWITCHES = ("loss.delta", "loss.branches", "loss.smoothing")
+"""Those of them whose 0 makes another program."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,10 @@ class LossConfig:
     """Weight of classification (equation 16)."""
     delta: NonNegative = 0.1
     """Weight of the adversarial loss (equation 16). 0 leaves the adversary out."""
+    target: Literal["kinematics", "video"] = "kinematics"
+    """The modality that the adversary makes the other resemble."""
+    all_views: bool = True
+    """Whether the adversary takes every view for video, or only the first."""
     calibration: NonNegative = 0.02
     """Lambda of equation 15. 0 is plain cross-entropy."""
     branches: NonNegative = 1.0
@@ -72,6 +88,8 @@ class AugmentConfig:
     """Standard deviation of an offset on each standardised kinematics column."""
     hide_video: Rate = 0.5
     """The share of time for which fusion sees no video, if there is kinematics."""
+    hide_kinematics: Rate = 0.1
+    """The share for which it sees no kinematics, so that it can do without. It never loses both."""
     hide_s: Positive = 10.0
     """Length of the spans that are hidden."""
 
@@ -89,6 +107,17 @@ class TemporalConfig:
     optimiser: Optimiser = field(default_factory=lambda: Optimiser(2e-3, 0.05, "cosine", 0.1))
     adversary: Optimiser = field(default_factory=lambda: Optimiser(1e-4))
     """The discriminator's own optimiser."""
+
+
+@dataclass(frozen=True)
+class PriorConfig:
+    """A prior on which class follows which, which removes short false segments."""
+
+    enabled: bool = True
+    evidence_hz: Positive = 2.5
+    """How many independent observations a second of the model's output counts for."""
+    temperature: Positive = 2.5
+    """Softens the probabilities that result, which would be too sure. It changes no answer."""
 
 
 @dataclass(frozen=True)
@@ -111,8 +140,19 @@ class GradOptions:
     loss: LossConfig = field(default_factory=LossConfig)
     augment: AugmentConfig = field(default_factory=AugmentConfig)
     temporal: TemporalConfig = field(default_factory=TemporalConfig)
+    prior: PriorConfig = field(default_factory=PriorConfig)
+    baseline: BaselineConfig = field(default_factory=BaselineConfig)
     joint: JointConfig = field(default_factory=JointConfig)
     relative_kinematics: bool = True
-    """Whether kinematics come with a copy standardised within the window, which hides a surgeon's habitual range."""
+    """Whether kinematics come with a copy standardised over nearby steps, which hides a surgeon's own range."""
     precision: Precision = "auto"
     """Of activations. auto is bfloat16 on accelerators and float32 on a CPU."""
+
+    @property
+    def online(self) -> bool:
+        baseline = BASELINES.get(self.baseline.name or "")
+        return baseline.causal if baseline else self.model.causal
+
+    def numbers(self) -> dict[str, float]:
+        values = {name: float(attrgetter(name)(self)) for name in NUMBERS}
+        return {name: value for name, value in values.items() if value or name not in SWITCHES}

@@ -16,7 +16,7 @@ from jaxsurg.training.stage import Batch, Weights
 class FrameEncoder:
     """Gives (view, channel) for each frame of some videos, which must be in the cache."""
 
-    unit = "frames"
+    unit, colour = "frames", "frames"
 
     def __init__(self, backbones: Backbones, videos: Mapping[str, Video], cache: Cache) -> None:
         self.backbones, self._videos = backbones, videos

@@ -130,7 +130,7 @@ class FrameStage:
         targets = self.targets[member.fold]
         videos = [video.key for i in targets.ids if (video := self.data.recordings[i].video)]
         labels = targets.labels, targets.starts, len(targets.classes), class_room(self.targets)
-        return digest(self._recipe, member.name, videos, labels)
+        return digest(self._recipe, member.fold.name, member.seed, videos, labels)
 
     def given(self, member: Member) -> Any:
         return self.backbones.start, self.targets[member.fold].known(class_room(self.targets))

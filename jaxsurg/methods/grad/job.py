@@ -1,47 +1,53 @@
 """GRAD from checked recordings to predictions: decode, train the backbones, extract, train the temporal model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.frames import room_for, usable_cores
+from jaxsurg.data.frames import room_for
 from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.config import VIEWS, GradOptions
 from jaxsurg.methods.grad.features import FrameEncoder
 from jaxsurg.methods.grad.frames import Backbones, FrameStage
 from jaxsurg.methods.grad.joint import JointStage
-from jaxsurg.methods.grad.predict import Sequences
-from jaxsurg.methods.grad.temporal import TemporalStage
-from jaxsurg.methods.grad.windows import Inputs, member_inputs, sequence_stores
+from jaxsurg.methods.grad.predict import Sequences, temporal_weights
+from jaxsurg.methods.grad.temporal import FEWEST_STEPS, TemporalStage
+from jaxsurg.methods.grad.windows import Inputs, member_inputs, sequence_stores, window_steps
 from jaxsurg.methods.method import Trained
 from jaxsurg.methods.targets import Targets
-from jaxsurg.storage import require_space
+from jaxsurg.storage import digest, require_space
 from jaxsurg.training import devices, sharing
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.stage import Member
 from jaxsurg.training.weights import load_weights
+from jaxsurg.training.work import Work
 
 RESNET_PARAMETERS = 11.2e6
 RESNET_FLOPS_PER_PIXEL = 3.63e9 / 224**2
-CORE_FLOPS = 60e9
-"""What a CPU core sustains on a ResNet, roughly. It serves only to warn."""
+SMALL_MODEL_COST = 2
+"""How many times longer an operation takes in a temporal model than in a ResNet."""
 
 
 class GradJob:
     """Creating it checks what it can, and writes nothing into the run."""
+
+    on_a_cpu = "--config grad_cpu, with frozen backbones and small frames, is made for a CPU."
 
     def __init__(self, config: GradOptions, data: Checked, members: Sequence[Member], engine: Engine) -> None:
         self.config, self.data, self.members, self.engine = config, data, list(members), engine
         self.targets = {fold: Targets.of(data, fold) for fold in data.folds}
         self.videos = {i: r.video for i, r in data.recordings.items() if r.video}
         self.backbones = Backbones(config.frames, devices.compute_dtype(config.precision))
-        self.nodes = [*self._views(), *(["kinematics"] if "kinematics" in config.data.streams else [])]
+        robot = (["left arm", "right arm"] if config.model.arms else ["kinematics"]) * ("kinematics" in data.streams)
+        self.columns, views = next(iter(data.recordings.values())).columns, self._views()
+        self.nodes = [] if config.baseline.name else [*views, *robot]
         if config.joint.enabled and not self.videos:
             raise InputError("joint.enabled trains on frames, and this run reads no video.")
         if self.videos:
             self._require_disk()
-            self._warn_if_slow()
 
     def _views(self) -> Sequence[str]:
         first, wanted = next(iter(self.data.recordings.values())), self.config.frames.views
@@ -54,27 +60,45 @@ class GradJob:
             return wanted
         return VIEWS if count == len(VIEWS) else [f"view{i + 1}" for i in range(count)]
 
-    def _require_disk(self) -> None:
-        c, cache = self.config.frames, self.engine.cache
-        frames = room_for(self.videos.values(), c.size, cache)
-        weights = 4 * RESNET_PARAMETERS * (c.width / 64) ** 2 * len(c.views)
-        features = 2 * 8 * c.width * len(c.views) * sum(r.steps for r in self.data.recordings.values())
-        trained = sum(not self.engine.weights_file(m, "frames").exists() for m in self.members) if c.finetune else 0
-        # Two checkpoints and one being written, each with Adam's two moments.
-        run = (trained + 9 * bool(trained) + 1) * weights
-        shared = frames + trained * (weights + features) + (0 if c.finetune else features)
-        _ = self.backbones.start  # Fetches the weights, so that a run without them stops before it decodes.
-        require_space({cache.folder: int(shared), self.engine.folder: int(run)})
-
-    def _warn_if_slow(self) -> None:
-        c, frames = self.config.frames, sum(r.steps for r in self.data.recordings.values())
-        passes = len(self.members) * (3 * c.epochs + 1) if c.finetune else 1
-        flops = passes * frames * len(c.views) * c.pixels * RESNET_FLOPS_PER_PIXEL * (c.width / 64) ** 2
-        if devices.on_cpu() and (hours := flops / (CORE_FLOPS * usable_cores()) / 3600) > 1:
-            self.engine.log.say(
-                f"There is no accelerator, and on this CPU the run would take roughly {hours:.0f} hours. "
-                "--config grad_cpu, with frozen backbones and small frames, is made for a CPU."
+    def work(self) -> Iterator[Work]:
+        c, recordings = self.config.frames, self.data.recordings
+        steps, key = sum(r.steps for r in recordings.values()), digest(asdict(c), [v.key for v in self.videos.values()])
+        flops = steps * len(c.views) * c.pixels * RESNET_FLOPS_PER_PIXEL * (c.width / 64) ** 2
+        weights, features = (
+            4 * RESNET_PARAMETERS * (c.width / 64) ** 2 * len(c.views),
+            16 * c.width * len(c.views) * steps,
+        )
+        if self.videos:
+            yield Work(digest(c.size, list(self.videos)), 0, room_for(self.videos.values(), c.size, self.engine.cache))
+        for member in self.members:
+            own = digest(asdict(self.config), member.name, member.numbers)
+            if self.videos and c.finetune:
+                shared = own if self.config.joint.enabled else digest(key, member.fold.train, member.seed)
+                yield Work(shared, (3 * c.epochs + 1) * flops, weights + features, trains=True)
+            elif self.videos:
+                yield Work(key, flops, features)
+            passes = (self.config.temporal.steps or FEWEST_STEPS) * self.config.temporal.batch * 6 * self._parameters
+            window = window_steps(
+                self.config.temporal.window_s, self.config.data.hz, max(r.steps for r in recordings.values())
             )
+            size = 4 * self._parameters + weights * bool(self.videos and c.finetune)
+            yield Work(own, passes * window * SMALL_MODEL_COST, size, trains=not self.config.joint.enabled)
+
+    @cached_property
+    def _parameters(self) -> int:
+        """Of the temporal model, from its widths alone, since tracing it would take seconds."""
+        m, b = self.config.model, self.config.baseline
+        if b.name:
+            return 8 * b.width**2 * b.layers * b.stages * (b.span // 4 if b.name == "ed_tcn" else 1)
+        node = 4 * m.kernel * m.width**2 if m.encoder == "ed_tcn" else 4 * m.width**2 * (m.video_layers + 2)
+        return node * len(self.nodes) + 4 * m.width**2 * m.refine_layers
+
+    def _require_disk(self) -> None:
+        _ = self.backbones.start  # Fetches the weights, so that a run without them stops before it decodes.
+        work, c = {each.key: each for each in self.work()}.values(), self.config.frames
+        # Two checkpoints and one being written, each with Adam's two moments.
+        saving = 9 * 4 * RESNET_PARAMETERS * (c.width / 64) ** 2 * len(c.views) * c.finetune
+        require_space({self.engine.cache.folder: int(sum(each.size for each in work)), self.engine.folder: int(saving)})
 
     def _video_features(self) -> dict[Member, Mapping[str, Path]]:
         engine = self.engine
@@ -82,12 +106,14 @@ class GradJob:
         encoder = FrameEncoder(self.backbones, self.videos, engine.cache)
         extractor = Extractor(encoder, engine.cache, engine.hosts, engine.log)
         if not self.config.frames.finetune:
-            frozen = self.backbones.init(engine.frozen(lambda: self.backbones.start or {}))
+            frozen = self.backbones.init(engine.frozen(self.members, lambda: self.backbones.start or {}))
             return dict.fromkeys(self.members, extractor.fill(frozen, self.videos))
         stage: FrameStage | JointStage = FrameStage(self.backbones, encoder.stores["frames"], self.data, self.targets)
         if self.config.joint.enabled:
             inputs = Inputs(encoder.stores | sequence_stores(self.data.recordings, {}))
-            stage = JointStage(self.config, self.backbones, dict.fromkeys(self.members, inputs), self.targets)
+            stage = JointStage(
+                self.config, self.backbones, dict.fromkeys(self.members, inputs), self.targets, self.columns
+            )
         return {
             m: extractor.fill(encoder.part_of(load_weights(engine.weights_file(m, stage.name))), self.videos, m.name)
             for m in engine.fit(stage, self.members)
@@ -106,11 +132,15 @@ class GradJob:
             return
         members = list(inputs)
         if not self.config.joint.enabled:
-            members = engine.fit(TemporalStage(self.config, inputs, self.targets), members)
-        lengths = {m: {i: self.data.recordings[i].steps for i in m.fold.held_out} for m in members}
-        longest = max((n for each in lengths.values() for n in each.values()), default=1)
-        sequences = Sequences(self.config, next(iter(inputs.values())).stores, longest, engine.log)
+            members = engine.fit(TemporalStage(self.config, inputs, self.targets, self.columns), members)
+        held_out = {m: {i: self.data.recordings[i] for i in m.fold.held_out} for m in members}
+        longest = max((self.data.recordings[i].steps for fold in self.data.folds for i in fold.held_out), default=1)
+        sequences = Sequences(self.config, longest, engine.log)
         for member in engine.hosts.share(members):
-            classes = self.targets[member.fold].classes
-            predictions = sequences.predict(engine.folder / member.name, inputs[member], lengths[member], classes)
-            yield Trained(member, classes, self.nodes, predictions)
+            classes, weights = (
+                self.targets[member.fold].classes,
+                temporal_weights(self.config, engine.folder / member.name),
+            )
+            yield Trained(
+                member, classes, self.nodes, sequences.predict(weights, inputs[member], held_out[member], classes)
+            )

@@ -1,6 +1,6 @@
 """Both of GRAD's stages trained at once, on short windows of frames."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -29,9 +29,10 @@ class JointStage(TemporalStage):
         backbones: Backbones,
         inputs: Mapping[Member, Inputs],
         targets: Mapping[Fold, Targets],
+        columns: Sequence[str],
     ) -> None:
-        super().__init__(config, inputs, targets)
-        self.backbones, self.optimisers = backbones, self.network.optimisers | {"backbones": config.frames.optimiser}
+        super().__init__(config, inputs, targets, columns)
+        self.backbones = backbones
         self.window = window_steps(config.joint.window_s, config.data.hz, 2**31)
         self.windows = config.joint.batch
         self.items = self.windows * self.window
@@ -44,11 +45,14 @@ class JointStage(TemporalStage):
         ones = np.ones(self.backbones.feature_shape, np.float32)
         return self.backbones.start, super().given(member) | {"features": {"mean": 0 * ones, "scale": ones}}
 
+    def _optimisers(self, weights: Weights) -> dict[str, Any]:
+        return self.network.optimisers(weights) | {"backbones": self.config.frames.optimiser}
+
     def init(self, given: Any, key: PRNGKeyArray) -> State:
         (start, constants), keys = given, jax.random.split(key)
         first, second = self.backbones.init(start, keys[0]), self.network.init(constants, keys[1])
         weights = first | second | {"params": first["params"] | second["params"]}
-        return State(weights, optimiser.start(self.optimisers, weights["params"]))
+        return State(weights, optimiser.start(self._optimisers(weights), weights["params"]))
 
     def update(self, state: State, batch: Batch, key: PRNGKeyArray, progress: Array) -> tuple[State, dict[str, Array]]:
         frames, (crop_key, key) = batch["frames"], jax.random.split(key)
@@ -58,4 +62,4 @@ class JointStage(TemporalStage):
             windows = batch | {"features": features.reshape(*frames.shape[:2], *features.shape[1:])}
             return *self.network.objective(weights, windows, key), {"batch_stats": stats}
 
-        return optimiser.minimise(objective, self.optimisers, state, progress)
+        return optimiser.minimise(objective, self._optimisers(state.weights), state, progress)

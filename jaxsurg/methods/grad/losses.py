@@ -22,12 +22,15 @@ def smoothing(log_p: Float[Array, "t c"], known: Bool[Array, "c"]) -> Array:
     return jnp.where(known[None], jnp.minimum(jnp.square(change), 16), 0).sum(1) / known.sum()
 
 
-def adversarial(discriminate: Callable, params: Any, nodes: Float[Array, "t node width"]) -> tuple[Array, Array]:
-    """The encoders' loss and the discriminator's, where the last node is kinematics and the others are views.
+def adversarial(
+    discriminate: Callable, params: Any, source: Float[Array, "t a width"], target: Float[Array, "t b width"]
+) -> tuple[Array, Array]:
+    """The encoders' loss and the discriminator's. In the paper the source is the views, and the target kinematics.
 
-    Equation 9 as printed is unbounded when minimised over all parameters. Here it is a two-player game: the views
-    try to pass for kinematics before a fixed discriminator, which learns on fixed embeddings to tell them from it.
+    Equation 9 as printed is unbounded when minimised over all parameters. Here it is a two-player game: the source
+    tries to pass for the target before a fixed discriminator, which learns on fixed embeddings to tell them apart.
     """
-    fooled = discriminate(stop_gradient(params), nodes[:, :-1])
-    judged = discriminate(params, stop_gradient(nodes))
-    return 0.5 * softplus(-fooled).sum(1), 0.5 * (softplus(judged[:, :-1]).sum(1) + softplus(-judged[:, -1]))
+    fooled = discriminate(stop_gradient(params), source)
+    judged = discriminate(params, stop_gradient(jnp.concatenate([source, target], 1)))
+    signs = jnp.where(jnp.arange(judged.shape[1]) < source.shape[1], 1, -1)[None]
+    return 0.5 * softplus(-fooled).sum(1), 0.5 * softplus(signs * judged).sum(1)

@@ -13,11 +13,12 @@ from jaxsurg.data.checks import Checked
 from jaxsurg.data.recording import Segments
 from jaxsurg.data.simulators.folder import demo_dataset
 from jaxsurg.data.simulators.pegs import simulate
-from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.job import GradJob
-from jaxsurg.methods.grad.predict import predict
+from jaxsurg.methods.grad.predict import GradInference
+from jaxsurg.models.baselines import BASELINES
+from jaxsurg.models.fusion import ACROSS_TIME
 from jaxsurg.progress import Log
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
@@ -28,7 +29,6 @@ class GradConfig(GradOptions):
     """GRAD: video and kinematics, fused by graph attention."""
 
     method: ClassVar[str] = "grad"
-    online: ClassVar[bool] = False
 
     @property
     def frame_size(self) -> tuple[int, int]:
@@ -49,8 +49,15 @@ class GradConfig(GradOptions):
             yield "frames.crop, or frames.size where there is no crop, must be a multiple of 4."
         if model.width % model.graph.heads:
             yield f"model.width is {model.width}, which model.graph.heads, {model.graph.heads}, must divide."
-        if max(model.video_layers, model.kinematics_layers, model.refine_layers) > 16:
+        if max(model.video_layers, model.kinematics_layers, model.refine_layers, self.baseline.layers) > 16:
             yield "A dilated TCN has at most 16 layers."
+        if self.baseline.name and self.baseline.name not in BASELINES:
+            known = ", ".join(BASELINES)
+            yield f"baseline.name is {self.baseline.name!r}, not one of {known}. If it is your own, give its --config."
+        if model.causal and not self.baseline.name and (model.encoder != "dilated" or model.fusion in ACROSS_TIME):
+            yield f"model.causal needs the dilated model.encoder, and none of the fusions {', '.join(ACROSS_TIME)}."
+        if self.augment.hide_video + self.augment.hide_kinematics > 1:
+            yield "augment.hide_video and augment.hide_kinematics add up to more than 1."
         if self.joint.enabled and not frames.finetune:
             yield "joint.enabled trains the backbones, so it needs frames.finetune."
 
@@ -61,7 +68,18 @@ class GradConfig(GradOptions):
         optimiser = replace(self.temporal.optimiser, learning_rate=2e-3)
         data = replace(self.data, level=None, unscored=(), columns=None)  # These name parts of a real dataset.
         return replace(
-            self, data=data, frames=frames, model=model, temporal=replace(self.temporal, steps=400, optimiser=optimiser)
+            self,
+            baseline=replace(
+                self.baseline,
+                width=32,
+                layers=min(self.baseline.layers, 5),
+                stages=min(self.baseline.stages, 2),
+                span=min(self.baseline.span, 15),
+            ),
+            data=data,
+            frames=frames,
+            model=model,
+            temporal=replace(self.temporal, steps=400, optimiser=optimiser),
         )
 
     def demo_data(self, cache: Cache) -> Path:
@@ -76,7 +94,5 @@ class GradConfig(GradOptions):
     def summary(self, run: Run, side: str) -> dict[str, Any]:
         return {}
 
-    def predict(
-        self, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
-    ) -> Iterator[Prediction]:
-        return predict(self, run, members, recording, cache, log)
+    def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> GradInference:
+        return GradInference(self, run, recordings, cache, log)

@@ -3,97 +3,144 @@
 from collections.abc import Mapping
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxsurg import options
 from jaxsurg.methods.grad import losses
 from jaxsurg.methods.grad.config import VIEWS, GradOptions
+from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.grad import Discriminator, Grad, Output
+from jaxsurg.models.inputs import Relative, Sound
+from jaxsurg.models.layers import dropout
+from jaxsurg.models.streaming import STREAM
 from jaxsurg.ops.examples import each
 from jaxsurg.training.devices import compute_dtype
 from jaxsurg.training.stage import Batch, Weights
 
 INPUTS = ("features", "kinematics")
 SCALARS = ("loss", "accuracy", "discriminator")
+RELATIVE_S = 51.2
+"""How far back a causal model looks to standardise kinematics."""
+SOUND_S = 12.8
+"""How far back it looks to tell whether video is noise. A quarter of that tells whether it is frozen."""
 
 
-def _relative(x: Array, valid: Array) -> Array:
-    """Standardised over the valid steps, with the tails drawn in: velocities are mostly small and sometimes large."""
-    centred = x - x.mean(0, keepdims=True, where=valid[:, None])
-    variance = jnp.square(centred).mean(0, keepdims=True, where=valid[:, None])
-    return jnp.arcsinh(2 * centred * jax.lax.rsqrt(variance + 1e-2)) / 1.2
+def _on(number: Any) -> bool:
+    """A weight of 0 leaves its term out of the program. Any other may be traced, and differ between members."""
+    return isinstance(number, jax.Array) or bool(number)
+
+
+class Sequence(nn.Module):
+    """From one window's raw inputs to the model's output, and whether it used the video at each step."""
+
+    config: GradOptions
+
+    def _spans(self, key: PRNGKeyArray, steps: int) -> Array:
+        """A number in [0, 1) for each step, which stays the same over spans of `hide_s`."""
+        span = max(round(self.config.augment.hide_s * self.config.data.hz), 1)
+        draws = jax.random.uniform(key, (steps // span + 3,))
+        return draws[1:][(jnp.arange(steps) + (draws[0] * span).astype(int)) // span]
+
+    @nn.compact
+    def __call__(self, constants: Mapping[str, Any], window: Batch, key: PRNGKeyArray | None) -> tuple[Output, Array]:
+        c, valid, dtype = self.config, window["valid"], compute_dtype(self.config.precision)
+        x = {n: (window[n] - constants[n]["mean"][None]) * constants[n]["scale"][None] for n in INPUTS if n in window}
+        there = {name: valid & window.get(f"has_{name}", True) for name in x}
+        # Ready-made features may hold all three views where the config wants fewer.
+        if "features" in x and len(c.frames.views) < x["features"].shape[1] == len(VIEWS):
+            x["features"] = jnp.stack([x["features"][:, VIEWS.index(view)] for view in c.frames.views], 1)
+        if "habits" in constants and key is None:
+            sound = Sound(max(round(SOUND_S * c.data.hz), 32), name="sound")
+            there["features"] &= sound(x["features"], there["features"], constants["habits"]) | ~there["kinematics"]
+        if "kinematics" in x and c.relative_kinematics:
+            relative = Relative(max(round(RELATIVE_S * c.data.hz), 2) if c.online else None, name="relative")
+            x["kinematics"] = jnp.hstack([x["kinematics"], relative(x["kinematics"], there["kinematics"])])
+        shown = dict(there)
+        if key is None:
+            x = {name: jnp.where(jnp.expand_dims(there[name], range(1, y.ndim)), y, 0) for name, y in x.items()}
+        else:
+            noise_key, hide_key = jax.random.split(key)
+            if "kinematics" in x:
+                gain, shift = jax.random.normal(noise_key, (2, 1, x["kinematics"].shape[1]))
+                x["kinematics"] = x["kinematics"] * (1 + c.augment.gain * gain) + c.augment.shift * shift
+            if len(x) > 1:
+                draws = self._spans(hide_key, len(valid))
+                shown = {"features": draws >= c.augment.hide_video, "kinematics": draws < 1 - c.augment.hide_kinematics}
+        if c.baseline.name:
+            output = self._baseline(x, valid, constants["known"], dtype)
+        else:
+            arms = jnp.tile(constants["left"], 1 + c.relative_kinematics) if "left" in constants else None
+            inputs = x.get("features"), x.get("kinematics"), valid, constants["known"]
+            output = Grad(c.model, dtype, name="grad")(*inputs, shown if len(x) > 1 else None, arms)
+        return output, ({"features": valid} | there)["features"]
+
+    def _baseline(self, x: Mapping[str, Array], valid: Array, known: Array, dtype: Any) -> Output:
+        c = self.config
+        parts = [
+            dropout(self, c.model.video_dropout * (name == "features"), y.reshape(len(y), -1)) for name, y in x.items()
+        ]
+        *earlier, logits = BASELINES[str(c.baseline.name)](c.baseline, dtype, name="grad")(
+            jnp.hstack(parts), valid, known
+        )
+        others = jnp.stack([logits, *earlier], 1)[:, 1:]
+        return Output(logits, others, others[..., :0], logits[:, :0], 0)
 
 
 class Network:
     """A batch has "valid" and, for training, "labels" of (window, time), and either or both of INPUTS.
 
-    Besides "params", weights have "known", which marks the classes, and a "mean" and "scale" for each input.
+    In prediction, "has_features" and "has_kinematics" may mark their gaps. Besides "params", weights have "known",
+    which marks the classes, a "mean" and "scale" for each input, and the member's own "numbers" for some options.
     """
 
     def __init__(self, config: GradOptions) -> None:
-        self.config, dtype = config, compute_dtype(config.precision)
-        self.model, self.discriminator = Grad(config.model, dtype), Discriminator(dtype)
-        self.optimisers = {"temporal": config.temporal.optimiser, "discriminator": config.temporal.adversary}
+        self.config, self.discriminator = config, Discriminator(compute_dtype(config.precision))
 
-    def _inputs(self, weights: Mapping[str, Any], window: Batch) -> tuple[Array | None, Array | None]:
-        features, kinematics = (
-            (window[name] - weights[name]["mean"][None]) * weights[name]["scale"][None] if name in window else None
-            for name in INPUTS
-        )
-        if kinematics is not None and self.config.relative_kinematics:
-            kinematics = jnp.concatenate([kinematics, _relative(kinematics, window["valid"])], 1)
-        # Ready-made features may hold all three views where the config wants fewer.
-        views = self.config.frames.views
-        if features is not None and len(views) < features.shape[1] == len(VIEWS):
-            features = jnp.stack([features[:, VIEWS.index(view)] for view in views], 1)
-        return features, kinematics
+    def configured(self, weights: Mapping[str, Any]) -> GradOptions:
+        return options.changed(self.config, weights.get("numbers", {}))
+
+    def optimisers(self, weights: Mapping[str, Any]) -> dict[str, Any]:
+        c = self.configured(weights).temporal
+        return {"temporal": c.optimiser, "discriminator": c.adversary}
 
     def init(self, constants: Mapping[str, Any], key: PRNGKeyArray) -> Weights:
         model_key, discriminator_key = jax.random.split(key)
         window = {name: jnp.zeros((8, *constants[name]["mean"].shape)) for name in INPUTS if name in constants}
-        window["valid"] = jnp.ones(8, bool)
-        inputs = self._inputs(constants, window)
-        params = {"temporal": self.model.init(model_key, *inputs, window["valid"], constants["known"])}
-        if self.config.loss.delta and all(name in constants for name in INPUTS):
+        variables = Sequence(self.config).init(model_key, constants, window | {"valid": jnp.ones(8, bool)}, None)
+        params: dict[str, Any] = {"temporal": {"params": variables["params"]["grad"]}}
+        if self.config.loss.delta and len(window) > 1 and not self.config.baseline.name:
             params["discriminator"] = self.discriminator.init(discriminator_key, jnp.zeros(self.config.model.width))
         return {"params": params, **constants}
 
-    def _forward(self, weights: Weights, window: Batch, key: PRNGKeyArray | None = None) -> Output:
-        features, kinematics = self._inputs(weights, window)
-        shown, rngs, augment = None, {}, self.config.augment
-        if key is not None:
-            rngs["dropout"], noise_key, hide_key = jax.random.split(key, 3)
-            if kinematics is not None:
-                gain, shift = jax.random.normal(noise_key, (2, 1, kinematics.shape[1]))
-                kinematics = kinematics * (1 + augment.gain * gain) + augment.shift * shift
-            if kinematics is not None and features is not None and augment.hide_video:
-                (steps, views), span = features.shape[:2], max(round(augment.hide_s * self.config.data.hz), 1)
-                draws = jax.random.uniform(hide_key, (steps // span + 3,))
-                visible = draws[1:][(jnp.arange(steps) + (draws[0] * span).astype(int)) // span] >= augment.hide_video
-                shown = visible[:, None] | (jnp.arange(views + 1) == views)[None]
-        variables = weights["params"]["temporal"]
-        output: Any = self.model.apply(
-            variables, features, kinematics, window["valid"], weights["known"], shown, rngs=rngs
+    def _apply(self, weights: Weights, window: Batch, key: PRNGKeyArray | None = None, **stream: Any) -> Any:
+        variables = {"params": {"grad": weights["params"]["temporal"]["params"]}, **stream}
+        dropout_key, key = (None, None) if key is None else jax.random.split(key)
+        rngs = {} if dropout_key is None else {"dropout": dropout_key}
+        return Sequence(self.configured(weights)).apply(
+            variables, weights, window, key, rngs=rngs, mutable=list(stream) or False
         )
-        return output
 
     def _step_losses(self, weights: Weights, window: Batch, key: PRNGKeyArray) -> dict[str, Array]:
-        c, labels, output = self.config.loss, window["labels"], self._forward(weights, window, key)
+        c, labels, (output, _) = self.configured(weights).loss, window["labels"], self._apply(weights, window, key)
 
         def classification(logits: Array) -> Array:
             log_p = jax.nn.log_softmax(logits)
             loss = losses.calibrated_cross_entropy(log_p, labels, c.calibration)
-            return loss + c.smoothing * losses.smoothing(log_p, weights["known"]) if c.smoothing else loss
+            return loss + c.smoothing * losses.smoothing(log_p, weights["known"]) if _on(c.smoothing) else loss
 
         loss, judge = classification(output.logits), jnp.zeros(len(labels))
-        if c.branches:
-            views = output.nodes.shape[1] - ("kinematics" in window)
-            for node, logits in enumerate(jnp.unstack(output.branch_logits, axis=1)):
-                loss += c.branches / (views if node < views else 1) * classification(logits)
+        for node, logits in enumerate(jnp.unstack(output.branch_logits, axis=1) if _on(c.branches) else ()):
+            loss += c.branches / (output.views if node < output.views else 1) * classification(logits)
         loss *= c.gamma
         if "discriminator" in weights["params"]:
-            fool, judge = losses.adversarial(self.discriminator.apply, weights["params"]["discriminator"], output.nodes)
+            video, robot = output.nodes[:, : output.views if c.all_views else 1], output.nodes[:, output.views :]
+            source, target = (video, robot) if c.target == "kinematics" else (robot, video)
+            fool, judge = losses.adversarial(
+                self.discriminator.apply, weights["params"]["discriminator"], source, target
+            )
             loss += c.delta * fool
         return {"loss": loss, "accuracy": 100.0 * (output.logits.argmax(1) == labels), "discriminator": judge}
 
@@ -105,7 +152,16 @@ class Network:
         means = {name: jnp.where(labelled, x, 0).sum() / jnp.maximum(labelled.sum(), 1) for name, x in terms.items()}
         return means["loss"] + means["discriminator"], means
 
-    def predict(self, weights: Weights, batch: Batch) -> tuple[Array, Array]:
-        """Probabilities, and the attention that each node is paid."""
-        output = each(lambda window: self._forward(weights, window), batch)
-        return jax.nn.softmax(output.logits), output.attention
+    def predict(self, weights: Weights, batch: Batch) -> tuple[Array, Array, Array]:
+        """Probabilities, the attention that each node is paid, and whether the video was used."""
+
+        def one(window: Batch) -> tuple[Array, Array, Array]:
+            output, used = self._apply(weights, window)
+            return jax.nn.softmax(output.logits), output.attention, used[:, None]
+
+        return each(one, batch)
+
+    def step(self, weights: Weights, state: Any, window: Batch) -> tuple[Array, Any]:
+        """The probabilities of the next steps of a causal model, and its state after them. The first state is {}."""
+        (output, _), changed = self._apply(weights, window, **{STREAM: state})
+        return jax.nn.softmax(output.logits), changed[STREAM]

@@ -1,21 +1,35 @@
 """GRAD's second stage: the temporal model, on cached features and kinematics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.network import SCALARS, Network
+from jaxsurg.methods.grad.prior import transitions
 from jaxsurg.methods.grad.windows import Inputs, training_batch, window_steps
 from jaxsurg.methods.targets import Targets, class_room, moments
+from jaxsurg.models.inputs import LAG, STILL
 from jaxsurg.training import optimiser
 from jaxsurg.training.stage import Batch, Member, State
 
 FEWEST_STEPS = 1500
 FEWEST_PASSES = 20
+
+
+def _habits(features: Store, parts: Sequence[str], scale: np.ndarray) -> np.ndarray:
+    """What `Sound` needs to know of the training data, from a sample of each recording's steps."""
+    changes = []
+    for rows in map(features.rows, parts):
+        at = np.unique(np.linspace(0, len(rows) - 1, 128).astype(int))
+        now, *earlier = (features.take(rows[np.maximum(at - lag, 0)]) * scale for lag in (0, 1, LAG))
+        changes.append(np.stack([np.square(now - x).mean((1, 2)) for x in earlier], 1)[at >= min(LAG, len(rows) - 1)])
+    near, far = np.concatenate(changes).T
+    return np.array([(near < STILL).mean(), near.mean() / max(far.mean(), STILL)], np.float32)
 
 
 class TemporalStage:
@@ -25,7 +39,14 @@ class TemporalStage:
     scalars: tuple[str, ...] = SCALARS
     lighter = "Try a smaller --stack or, with a new --out, a smaller --temporal.window_s or --temporal.batch."
 
-    def __init__(self, config: GradOptions, inputs: Mapping[Member, Inputs], targets: Mapping[Fold, Targets]) -> None:
+    def __init__(
+        self,
+        config: GradOptions,
+        inputs: Mapping[Member, Inputs],
+        targets: Mapping[Fold, Targets],
+        columns: Sequence[str] = (),
+    ) -> None:
+        self.columns = columns
         self.config, self.inputs, self.targets, self.network = config, inputs, targets, Network(config)
         self.stores = next(iter(inputs.values())).stores
         longest = max(np.diff(t.starts).max() for t in targets.values()) * np.exp(config.augment.stretch)
@@ -47,16 +68,29 @@ class TemporalStage:
 
     def given(self, member: Member) -> Any:
         inputs, targets = self.inputs[member], self.targets[member.fold]
-        statistics = {
+        statistics: dict[str, Any] = {
             name: moments(store, (inputs.part(name, i) for i in targets.ids), floor=name == "features")
             for name, store in self.stores.items()
             if name != "frames"
         }
-        return statistics | {"known": targets.known(class_room(self.targets))}
+        c, room = self.config, class_room(self.targets)
+        constants = statistics | {
+            "known": targets.known(room),
+            "numbers": {k: np.float32(x) for k, x in member.numbers},
+        }
+        if c.prior.enabled:
+            constants["transitions"] = transitions(targets, room)
+        if c.augment.hide_video and len(statistics) > 1:
+            parts = [inputs.part("features", i) for i in targets.ids]
+            constants["habits"] = _habits(self.stores["features"], parts, statistics["features"]["scale"])
+        if c.model.arms and "kinematics" in statistics:
+            named = np.array(["left" in name for name in self.columns])
+            constants["left"] = named if 0 < named.sum() < len(named) else np.arange(len(named)) < len(named) / 2
+        return constants
 
     def init(self, given: Any, key: PRNGKeyArray) -> State:
         weights = self.network.init(given, key)
-        return State(weights, optimiser.start(self.network.optimisers, weights["params"]))
+        return State(weights, optimiser.start(self.network.optimisers(weights), weights["params"]))
 
     def batch(self, member: Member, step: int) -> Batch:
         inputs, targets, rng = self.inputs[member], self.targets[member.fold], member.rng("windows", step)
@@ -64,5 +98,8 @@ class TemporalStage:
 
     def update(self, state: State, batch: Batch, key: PRNGKeyArray, progress: Array) -> tuple[State, dict[str, Array]]:
         return optimiser.minimise(
-            lambda weights: (*self.network.objective(weights, batch, key), {}), self.network.optimisers, state, progress
+            lambda weights: (*self.network.objective(weights, batch, key), {}),
+            self.network.optimisers(state.weights),
+            state,
+            progress,
         )

@@ -1,6 +1,6 @@
 """Cutting recordings into windows of one length, for training and for prediction."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +14,7 @@ from jaxsurg.training.inference import Predictor
 from jaxsurg.training.stage import Batch, Weights
 
 K = TypeVar("K")
+Parts = Mapping[str, Path | np.ndarray]
 
 
 def window_steps(window_s: float | None, hz: float, longest: float) -> int:
@@ -28,27 +29,29 @@ class Inputs:
 
     stores: Mapping[str, Store]
     features: Mapping[str, Path] = field(default_factory=dict)
-    """The member's own features of each recording. Their store holds those of other members too."""
+    """The member's own features of each recording, if their store holds those of other members too."""
 
     def part(self, store: str, recording: str) -> str:
-        return str(self.features[recording]) if store == "features" else recording
+        return str(self.features[recording]) if store == "features" and self.features else recording
 
     def rows(self, recording: str, steps: np.ndarray, length: int) -> Batch:
         rows = {name: store.rows(self.part(name, recording), steps) for name, store in self.stores.items()}
         return rows | {"valid": steps < length}
 
 
-def sequence_stores(recordings: Mapping[str, Aligned], features: Iterable[Path]) -> dict[str, Store]:
-    """Kinematics by recording and features by file, where there are any."""
-    parts: dict[str, Mapping[str, Path | np.ndarray]] = {
-        "kinematics": {name: r.kinematics for name, r in recordings.items() if r.kinematics is not None},
-        "features": {str(path): path for path in features},
+def sequence_stores(
+    recordings: Mapping[str, Aligned], features: Parts, otherwise: Mapping[str, Parts] | None = None
+) -> dict[str, Store]:
+    """Of the kinematics and the features, where there are any."""
+    kinematics: Parts = {name: r.kinematics for name, r in recordings.items() if r.kinematics is not None}
+    parts = {
+        name: own or (otherwise or {}).get(name) for name, own in (("kinematics", kinematics), ("features", features))
     }
     return {name: Store(arrays) for name, arrays in parts.items() if arrays}
 
 
 def member_inputs(recordings: Mapping[str, Aligned], features: Mapping[K, Mapping[str, Path]]) -> dict[K, Inputs]:
-    stores = sequence_stores(recordings, (path for own in features.values() for path in own.values()))
+    stores = sequence_stores(recordings, {str(path): path for own in features.values() for path in own.values()})
     return {member: Inputs(stores, own) for member, own in features.items()}
 
 
@@ -73,12 +76,26 @@ def training_batch(
 
 
 def predict_recordings(
-    predictor: Predictor, weights: Weights, inputs: Inputs, lengths: Mapping[str, int], window: int
+    predictor: Predictor, weights: Weights, inputs: Inputs, recordings: Mapping[str, Aligned], window: int, causal: bool
 ) -> Iterator[Sequence[np.ndarray]]:
     """The outputs for each recording, from windows that overlap by half and count for less towards their ends."""
+
+    def cut(name: str, steps: np.ndarray) -> Batch:
+        there = {f"has_{store}": ~missing[name][store].take(steps, mode="clip") for store in inputs.stores}
+        return inputs.rows(name, steps, lengths[name]) | there
+
+    if not (lengths := {name: r.steps for name, r in recordings.items()}):
+        return
+    missing = {
+        name: {
+            "kinematics": r.missing("kinematics", causal),
+            "features": r.missing("video", causal) | r.missing("features", causal),
+        }
+        for name, r in recordings.items()
+    }
     starts = {name: [*range(0, n - window, window // 2), max(n - window, 0)] for name, n in lengths.items()}
-    cuts = [inputs.rows(name, at + np.arange(window), lengths[name]) for name in starts for at in starts[name]]
-    rows = {name: np.array([cut[name] for cut in cuts]) for name in cuts[0]}
+    cuts = [cut(name, at + np.arange(window)) for name in starts for at in starts[name]]
+    rows = {name: np.array([each[name] for each in cuts]) for name in cuts[0]}
     outputs = (each for batch in predictor(weights, rows) for each in zip(*batch))
     taper = np.minimum(np.arange(1, window + 1), np.arange(window, 0, -1)).astype(np.float32)[:, None]
     for name, length in lengths.items():

@@ -25,7 +25,7 @@ from jaxsurg.training.stage import Batch, Member, State, Weights
 class ClipEncoder:
     """Gives the features of the clip that ends at each prediction's time. The frames must be in the cache."""
 
-    unit = "clips"
+    unit, colour = "clips", "video"
 
     def __init__(self, network: Network, recordings: Mapping[str, Aligned], cache: Cache) -> None:
         self.network, self.recordings, c = network, recordings, network.config.clips
@@ -87,7 +87,7 @@ class ClipStage:
         targets, config = self.targets[member.fold], self.network.config
         labels = targets.labels, targets.starts, len(targets.classes), class_room(self.targets)
         recipe = self.name, asdict(config.training), asdict(config.augment), self._start(member)
-        return digest(recipe, member.name, list(map(self.encoder.key, targets.ids)), labels)
+        return digest(recipe, member.fold.name, member.seed, list(map(self.encoder.key, targets.ids)), labels)
 
     def given(self, member: Member) -> Any:
         return self._start(member), self.targets[member.fold].known(class_room(self.targets))

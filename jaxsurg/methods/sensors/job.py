@@ -1,7 +1,9 @@
 """The study from checked recordings to predictions: decode, train a backbone for each input, extract, and fuse."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import asdict
+from functools import lru_cache, partial
 from pathlib import Path
 
 from jaxsurg.data.align import Aligned
@@ -20,13 +22,19 @@ from jaxsurg.methods.sensors.network import Network, pretrained
 from jaxsurg.methods.targets import Targets
 from jaxsurg.models.clip_weights import with_fourth_channel
 from jaxsurg.progress import Log
-from jaxsurg.storage import require_space
+from jaxsurg.storage import digest, require_space
 from jaxsurg.training import sharing
+from jaxsurg.training.damage import Damage
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.stage import Member, Weights
 from jaxsurg.training.weights import load_weights
+from jaxsurg.training.work import Work
+
+FLOPS_PER_PIXEL = {"resnet50": 163e3, "i3d": 187e3, "x3d_m": 24e3}
+"""Of a frame. X3D's are doubled, since its operations are slow ones."""
+WEIGHTS_BYTES = {"resnet50": 94e6, "i3d": 109e6, "x3d_m": 12e6}
 
 
 def _backbone(run: Path, member: str, network: Network) -> Weights:
@@ -39,6 +47,8 @@ def _backbone(run: Path, member: str, network: Network) -> Weights:
 
 class SensorsJob:
     """Creating it checks what it can, and writes nothing into the run."""
+
+    on_a_cpu = "Smaller frames, fewer epochs or fewer --folds would shorten it."
 
     def __init__(self, config: SensorsOptions, data: Checked, members: Sequence[Member], engine: Engine) -> None:
         self.config, self.data, self.members, self.engine = config, data, list(members), engine
@@ -53,6 +63,20 @@ class SensorsJob:
         self.saved_folds = saved_features.all_folds(data, config.data) if config.save_features else ()
         self.start = pretrained(config)
         require_space({engine.cache.folder: room_for(self.videos, config.clips.size, engine.cache)})
+
+    def work(self) -> Iterator[Work]:
+        c, training, keys = self.config.clips, self.config.training, [video.key for video in self.videos]
+        yield from (Work(digest(v.key, c.size), 0, room_for([v], c.size, self.engine.cache)) for v in self.videos)
+        flops = FLOPS_PER_PIXEL[c.backbone] * c.length * c.crop**2 / c.narrowing**2
+        predicted = sum(r.steps for r in self.data.recordings.values()) / self.config.every
+        for member, name in itertools.product(self.members, self.config.inputs):
+            clips = (training.adapt_epochs + training.whole_epochs) * training.per_video * len(member.fold.train)
+            key = digest(name, asdict(c), asdict(training), member.fold.train, member.seed)
+            yield Work(
+                key, flops * (3 * clips + predicted), 4 * WEIGHTS_BYTES[c.backbone] + 4096 * predicted, trains=True
+            )
+        for member in self.members if len(self.config.inputs) > 1 else ():
+            yield Work(digest(keys, asdict(self.config), member.name), 0, 0, trains=True)
 
     def first_stage(self, encoder: ClipEncoder) -> ClipStage:
         start = self.start and (with_fourth_channel(self.start) if encoder.network.name == "rgbd" else self.start)
@@ -84,28 +108,40 @@ class SensorsJob:
         if not members or not any(features[config.inputs[0]].values()):  # There is nothing to predict.
             yield from (Trained(m, self.targets[m.fold].classes, (), iter(())) for m in engine.hosts.share(members))
             return
-        classes = Classes(config, features)
+        classes, saving = Classes(config, features), config.save_features and not members[0].twin
         if classes.fused:
             targets = {fold: Targets.of(self.data, fold, config.every) for fold in self.data.folds}
             members = engine.fit(LateStage(classes, targets), members)
-        if config.save_features and engine.hosts.leads:
-            saved_features.describe(engine.folder, self.data, self.saved_folds, config.data.hz / config.every)
+        if saving and engine.hosts.leads:
+            saved_features.describe(
+                engine.folder / members[0].run, self.data, self.saved_folds, config.data.hz / config.every
+            )
         predict = partial(classes.predict, classes.predictor(engine.log), engine.folder)
         for member in engine.hosts.share(members):
-            if config.save_features and member.seed == min(m.seed for m in members):
-                saved_features.write(engine.folder, member, [features[name][member.name] for name in config.inputs])
+            if saving and member.seed == min(m.seed for m in members):
+                saved_features.write(
+                    engine.folder / member.run, member, [features[name][member.name] for name in config.inputs]
+                )
             known = self.targets[member.fold].classes
             yield Trained(member, known, (), predict(member.name, member.fold.held_out, known))
 
 
-def predict(
-    config: SensorsOptions, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
-) -> Iterator[Prediction]:
-    features = {}
-    for network in (Network(config, name) for name in config.inputs):
-        extract = Extractor(ClipEncoder(network, {recording.id: recording}, cache), cache, Hosts(), log).fill
-        features[network.name] = {m: extract(_backbone(run, m, network), [recording.id], m) for m in members}
-    classes = Classes(config, features)
-    predictor = classes.predictor(log)
-    for member, known in members.items():
-        yield from dict(classes.predict(predictor, run, member, [recording.id], known)).values()
+class SensorsInference:
+    def __init__(
+        self, config: SensorsOptions, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log
+    ) -> None:
+        self.config, self.run, networks = config, run, [Network(config, name) for name in config.inputs]
+        self._extractors = {n: Extractor(ClipEncoder(n, recordings, cache), cache, Hosts(), log) for n in networks}
+        self._weights = lru_cache(len(networks))(partial(_backbone, run))
+        self._predictor = Classes(config, {}).predictor(log)
+
+    def predict(
+        self, member: str, classes: Sequence[str], names: Sequence[str], damage: Damage | None = None
+    ) -> Iterator[tuple[str, Prediction]]:
+        features = {
+            network.name: {
+                member: extractor.of(self._weights(member, network), names, damage, self.config.data.hz, member)
+            }
+            for network, extractor in self._extractors.items()
+        }
+        return Classes(self.config, features).predict(self._predictor, self.run, member, names, classes)

@@ -24,25 +24,23 @@ from jaxsurg.training.inference import Predictor
 from jaxsurg.training.stage import Batch, Member, State, Weights
 from jaxsurg.training.weights import load_weights
 
-Features = Mapping[str, Mapping[str, Mapping[str, Path]]]
-"""The cache's file by input, member's name and recording."""
+Features = Mapping[str, Mapping[str, Mapping[str, Path | np.ndarray]]]
+"""By input, member's name and recording."""
 
 
 class Classes:
     """The classifier of a config, on a store of features for each of its inputs."""
 
     def __init__(self, config: SensorsOptions, features: Features) -> None:
-        self.config, self.features, self.fused = config, features, len(config.inputs) > 1
+        self.config, self.fused = config, len(config.inputs) > 1
         self.head = Head(config.late.dropout, config.late.widths) if self.fused else Head(0.0)
         self.stores = {
-            name: Store({str(path): path for files in members.values() for path in files.values()})
+            name: Store({f"{member}/{i}": x for member, each in members.items() for i, x in each.items()})
             for name, members in features.items()
         }
 
     def rows(self, member: str, recording: str, steps: Any = None) -> Batch:
-        return {
-            name: store.rows(str(self.features[name][member][recording]), steps) for name, store in self.stores.items()
-        }
+        return {name: store.rows(f"{member}/{recording}", steps) for name, store in self.stores.items()}
 
     def logits(self, weights: Weights, batch: Batch, key: PRNGKeyArray | None = None) -> Any:
         parts = [batch[name].astype(jnp.float32) for name in self.config.inputs]
@@ -54,7 +52,7 @@ class Classes:
         return self.head.apply(weights["params"]["head"], jnp.concatenate(parts, 1), weights["known"], rngs=rngs)
 
     def predictor(self, log: Log) -> Predictor:
-        return Predictor(lambda weights, batch: jax.nn.softmax(self.logits(weights, batch)), self.stores, 256, log)
+        return Predictor(lambda weights, batch: jax.nn.softmax(self.logits(weights, batch)), {}, 256, log)
 
     def predict(
         self, predictor: Predictor, run: Path, member: str, recordings: Sequence[str], classes: Sequence[str]
@@ -63,7 +61,9 @@ class Classes:
         weights = load_weights(run / member / f"{stage}.safetensors")
         weights = weights | {"params": {"head": weights["params"]["head"]}, "batch_stats": {}}
         for name in recordings:
-            probabilities = np.concatenate(list(predictor(weights, self.rows(member, name))))[:, : len(classes)]
+            probabilities = np.concatenate(list(predictor.reading(self.stores)(weights, self.rows(member, name))))[
+                :, : len(classes)
+            ]
             yield (
                 name,
                 Prediction(self.config.data.hz / self.config.every, classes, probabilities, probabilities[:, :0]),
@@ -88,10 +88,9 @@ class LateStage:
         return None
 
     def given(self, member: Member) -> Any:
-        targets, files = self.targets[member.fold], self.classes.features
+        targets = self.targets[member.fold]
         statistics = {
-            n: moments(s, (str(files[n][member.name][i]) for i in targets.ids), floor=True)
-            for n, s in self.stores.items()
+            n: moments(s, (f"{member.name}/{i}" for i in targets.ids), floor=True) for n, s in self.stores.items()
         }
         return statistics | {"known": targets.known(class_room(self.targets))}
 

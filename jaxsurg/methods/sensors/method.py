@@ -14,10 +14,9 @@ from jaxsurg.data.simulators.folder import demo_dataset
 from jaxsurg.data.simulators.sensors import simulate_sensors
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.by_fold import by_fold, mean_average_precision
-from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
 from jaxsurg.methods.sensors.config import INPUTS, SensorsOptions, WeightsConfig
-from jaxsurg.methods.sensors.job import SensorsJob, predict
+from jaxsurg.methods.sensors.job import SensorsInference, SensorsJob
 from jaxsurg.methods.sensors.network import Network
 from jaxsurg.progress import Log
 from jaxsurg.training.engine import Engine
@@ -53,6 +52,9 @@ class SensorsConfig(SensorsOptions):
         if abs(self.data.hz / self.every - (self.data.score_hz or self.data.hz)) > 1e-9:
             yield "data.score_hz is the rate of predictions here, so data.hz must be a whole multiple of it."
 
+    def numbers(self) -> dict[str, float]:
+        return {}
+
     def demo(self) -> Self:
         """Small enough for two cores. Its weights are random, so there is nothing to freeze while the rest adapts."""
         clips = replace(self.clips, frames=8, size=(36, 40), crop=32, narrowing=3, most_blocks=1)
@@ -87,7 +89,5 @@ class SensorsConfig(SensorsOptions):
         headline = [name for name in ("balanced_accuracy", "map", "accuracy") if name in found["metrics"]]
         return found | ({"headline": headline, "cost": self._cost()} if side == "test" else {})
 
-    def predict(
-        self, run: Path, members: Mapping[str, Sequence[str]], recording: Aligned, cache: Cache, log: Log
-    ) -> Iterator[Prediction]:
-        return predict(self, run, members, recording, cache, log)
+    def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> SensorsInference:
+        return SensorsInference(self, run, recordings, cache, log)

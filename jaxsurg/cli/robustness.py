@@ -1,0 +1,25 @@
+"""Score a run under 18 corruptions of its video and 7 failures of its streams. The same command again resumes."""
+
+from argparse import ArgumentParser, Namespace
+
+from jaxsurg.cli.output import print_table
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN")
+    add("--data", metavar="DIR", help="where the run's dataset is, if it has moved")
+    add("--only", nargs="+", metavar="NAME", help="only these corruptions or failures")
+    add("--sheet", action="store_true", help="write RUN/robustness-examples.png, which shows a frame of the data")
+    add("--config", metavar="FILE", help="the config file that defines the run's model, if it is your own")
+    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+
+
+def run(args: Namespace) -> int:
+    from jaxsurg.methods.robustness import robustness
+
+    found = robustness(args.run, **{name: getattr(args, name) for name in ("data", "only", "sheet", "config", "cache")})
+    print_table(("severity", *"12345"), ((name, *row) for name, row in found["accuracy"].items()))
+    kept = f" Under the corruptions it keeps {found['kept']:.1f}% of that." if found["kept"] else ""
+    print(f"Clean accuracy is {found['clean']:.1f}.{kept}{' The data is SIMULATED.' * found['simulated']}")
+    return 0

@@ -1,0 +1,181 @@
+"""A finished run's accuracy on its own test recordings, under each corruption and failure."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.checks import Checked
+from jaxsurg.data.frames import room_for
+from jaxsurg.data.recording import Segments
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation import figures
+from jaxsurg.evaluation.report import report
+from jaxsurg.evaluation.runs import FORMAT, fold_and_seed, read_run, read_versioned
+from jaxsurg.evaluation.scoring import Convention, Pair, score_pairs
+from jaxsurg.methods.method import Config, Inference
+from jaxsurg.methods.model import load
+from jaxsurg.ops.corruptions import CORRUPTIONS, FAMILIES, SEVERITIES, corrupt
+from jaxsurg.progress import Log
+from jaxsurg.storage import as_path, read_json, require_space, write_json
+from jaxsurg.training import devices, memory, sharing, stopping
+from jaxsurg.training.damage import FAILURES, Damage
+from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.lease import exclusive
+
+CLEAN = "clean"
+FILE = "robustness.json"
+
+
+def _names(streams: Sequence[str], only: Sequence[str] | None) -> list[str]:
+    """What can be done to these streams. Ready-made features can fail, and have no pixels to corrupt."""
+    present = {"video" if name == "features" else name for name in streams}
+    names = [*CORRUPTIONS] * ("video" in streams) + [
+        name for name, (stream, _) in FAILURES.items() if stream in present
+    ]
+    if not names or set(only or ()) - set(names):
+        raise InputError(f"A run on {' and '.join(streams)} can be tested under {', '.join(names) or 'nothing'}.")
+    return [name for name in names if not only or name in only]
+
+
+def _accuracies(
+    inference: Inference,
+    member: str,
+    classes: Sequence[str],
+    truths: Mapping[str, Segments],
+    damage: Damage | None,
+    convention: Convention,
+) -> dict[str, list[float]]:
+    """Each scored recording's accuracy, and its number of steps."""
+    found = {}
+    for name, prediction in inference.predict(member, classes, list(truths), damage):
+        times = prediction.times
+        predicted = Segments.from_spans(times, times + 1 / prediction.hz, prediction.labels)
+        if (scores := score_pairs([Pair(name, truths[name], predicted)], convention))["metrics"]:
+            found[name] = [scores["pooled"]["accuracy"], sum(each["frames"] for each in scores["classes"].values())]
+    return found
+
+
+def _mean(members: Mapping[str, Mapping[str, Sequence[float]]], by_fold: bool) -> float:
+    """As the run's own accuracy is averaged: over recordings, or over folds with their recordings pooled."""
+    groups = defaultdict(list)
+    for member, recordings in members.items():
+        for name, row in recordings.items():
+            groups[fold_and_seed(member)[0] if by_fold else name].append(row)
+    return float(np.mean([np.average([a for a, _ in rows], weights=[n for _, n in rows]) for rows in groups.values()]))
+
+
+def _summary(run: Path, members: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
+    results, stored = read_versioned(run / "results.json"), {m: read_json(run / m / FILE) for m in members}
+
+    def mean(condition: str) -> float:
+        return _mean({member: each[condition] for member, each in stored.items()}, "headline" in results)
+
+    whole = [name for name in names if all(f"{name} {SEVERITIES}" in each for each in stored.values())]
+    accuracy = {name: [mean(f"{name} {level + 1}") for level in range(SEVERITIES)] for name in whole}
+    corrupted, clean = [accuracy[name] for name in CORRUPTIONS if name in accuracy], mean(CLEAN)
+    return {
+        "format": FORMAT,
+        **{key: results[key] for key in ("simulated", "online")},
+        "members": list(members),
+        "clean": clean,
+        "kept": 100 * float(np.mean(corrupted)) / clean if corrupted and clean else None,
+        "accuracy": accuracy,
+        "families": {
+            name: family
+            for family, each in (FAMILIES | {"failure": FAILURES}).items()
+            for name in each
+            if name in accuracy
+        },
+    }
+
+
+def _sheet(data: Checked, config: Config, recording: str, cache: Cache, file: Path) -> None:
+    frames = np.load(data.recordings[recording].videos["video"].entry(config.frame_size, cache), mmap_mode="r")
+    frame, seed = (np.array(x) for x in (frames[len(frames) // 2], np.zeros(2, np.uint32)))
+    rows = {
+        name: [frame, *(np.asarray(corrupt(frame, seed, name, n + 1)) for n in range(SEVERITIES))]
+        for name in CORRUPTIONS
+    }
+    figures.save(figures.sheet(rows, ["clean", *(f"severity {n + 1}" for n in range(SEVERITIES))]), file)
+
+
+def _conditions(names: Sequence[str]) -> Iterator[tuple[str, Damage | None]]:
+    yield CLEAN, None
+    yield from ((f"{name} {n + 1}", Damage(name, n + 1)) for name in names for n in range(SEVERITIES))
+
+
+def robustness(
+    run: Path | str,
+    *,
+    data: Path | str | None = None,
+    only: Sequence[str] | None = None,
+    sheet: bool = False,
+    config: Path | str | None = None,
+    cache: Path | str | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Returns what it writes to `run/robustness.json`, and adds it to the report. Calling it again resumes.
+
+    `data` is where the run's dataset is now, if it has moved. `only` names some corruptions or failures. `sheet` also
+    writes robustness-examples.png, which shows a frame of the data. `config` is as in `load`.
+    """
+    model, store = load(run, config=config), Cache(cache)
+    stored, splits = read_run(model.folder), read_versioned(model.folder / "splits.json")
+    if not (data := data or splits.get("data", {}).get("path")):
+        raise InputError(f"{run} does not say where its dataset is. Give it with --data.")
+    devices.configure(store.folder / "compiled")
+    hosts, log, convention = Hosts.join(), Log(quiet), Convention.of_run(stored.config["data"])
+    members = {name: stored.folds[fold_and_seed(name)[0]]["test"] for name in model.members}
+    if not read_versioned(model.folder / "results.json")["metrics"]:
+        raise InputError(f"{run} has no labelled test recordings to score.")
+    with (
+        stopping.as_exceptions(),
+        hosts.together(),
+        memory.advising("predicting", "Free the devices, and resume."),
+        exclusive(model.folder, log, hosts.leads),
+    ):
+        folds, excluded = (
+            list(dict.fromkeys(fold_and_seed(name)[0] for name in members)),
+            splits.get("data", {}).get("exclude", ()),
+        )
+        checked = sharing.open_checked(as_path(data), model.config.data, store, folds, excluded, hosts)
+        checked.require_sound()
+        if changed := [
+            fold.name for fold in checked.folds if checked.describe(fold)["data"] != stored.folds[fold.name]["data"]
+        ]:
+            raise InputError(f"{data} is not the data of {run}: the recordings or labels of fold {changed[0]} differ.")
+        names, recordings = (
+            _names(checked.streams, only),
+            {i: checked.recordings[i] for ids in members.values() for i in ids},
+        )
+        videos = [video for r in recordings.values() for video in r.videos.values()]
+        require_space({store.folder: room_for(videos, model.config.frame_size, store)})
+        sharing.decode(videos, model.config.frame_size, store, hosts, log)
+        inference = model.config.inference(model.folder, recordings, store, Log(quiet=True))
+        for member in hosts.share(list(members)):
+            file, truths = (
+                model.folder / member / FILE,
+                {i: model.config.scored(recordings[i]) for i in members[member]},
+            )
+            found = read_json(file) if file.exists() else {}
+            pending = {name: damage for name, damage in _conditions(names) if name not in found}
+            with log.bar(f"Robustness of {member}", len(pending), "conditions") as advance:
+                for name, damage in pending.items():
+                    found[name] = _accuracies(
+                        inference, member, model.members[member]["classes"], truths, damage, convention
+                    )
+                    advance(1, name)
+                    if not damage or damage.severity == SEVERITIES:
+                        write_json(file, found)
+        hosts.wait()
+        summary = hosts.from_lead(lambda: _summary(model.folder, list(members), _names(checked.streams, None)))
+        if hosts.leads:
+            write_json(model.folder / FILE, summary)
+            report(model.folder)
+            if sheet and "video" in checked.streams:
+                _sheet(checked, model.config, next(iter(recordings)), store, model.folder / "robustness-examples.png")
+    return summary

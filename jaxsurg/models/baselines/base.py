@@ -1,0 +1,57 @@
+"""What a temporal model other than GRAD's has to be, and how a config comes to know it by name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, TypeVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float
+
+from jaxsurg.options import Rate, Size
+
+T = TypeVar("T", bound=type["Baseline"])
+
+
+@dataclass(frozen=True)
+class BaselineConfig:
+    """A temporal model in place of GRAD's. Each takes what it needs of the sizes."""
+
+    name: str | None = None
+    width: Size = 64
+    layers: Size = 1
+    stages: Size = 1
+    span: Size = 30
+    """In steps: of a kernel, a memory or an attention window."""
+    dropout: Rate = 0.5
+
+
+class Baseline(nn.Module):
+    """Maps one sequence to the logits of each of its stages. All are trained, and the last one predicts.
+
+    The steps that are not `valid` are padding at the end, and must change nothing. `known` marks the classes.
+    """
+
+    config: BaselineConfig
+    dtype: DTypeLike = jnp.float32
+    causal: ClassVar[bool] = False
+    """Whether no output depends on a later step."""
+
+    def __call__(
+        self, x: Float[Array, "t c"], valid: Bool[Array, "t"], known: Bool[Array, "classes"]
+    ) -> Sequence[Array]:
+        raise NotImplementedError
+
+
+BASELINES: dict[str, type[Baseline]] = {}
+
+
+def register(name: str) -> Callable[[T], T]:
+    """A class decorator that makes `baseline.name` accept a model."""
+
+    def add(kind: T) -> T:
+        BASELINES[name] = kind
+        return kind
+
+    return add

@@ -1,0 +1,68 @@
+"""Models that attend to a memory of recent steps: Trans-SVNet, AI-Endo and TMRNet."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxsurg.models.baselines.base import Baseline, register
+from jaxsurg.models.baselines.convolutional import Tecno
+from jaxsurg.models.layers import Classifier, FromClasses, Linear, attention, dropout
+from jaxsurg.models.streaming import recent
+from jaxsurg.models.temporal import LSTM
+
+
+class Attend(nn.Module):
+    """A transformer layer, in which `asking` reads `memory`. Both are (time, token, channel)."""
+
+    @nn.compact
+    def __call__(self, asking: Array, memory: Array) -> Array:
+        width = asking.shape[2]
+        x = nn.LayerNorm()(asking + Linear(width)(attention(*(Linear(width)(y) for y in (asking, memory, memory)))))
+        return nn.LayerNorm()(x + Linear(width)(nn.relu(Linear(width)(x))))
+
+
+@register("trans_svnet")
+class TransSVNet(Baseline):
+    """Gao et al. 2021: a frame's own features ask TeCNO's last `span` outputs, which learn nothing from that."""
+
+    causal = True
+
+    def _asking(self, x: Array) -> Array:
+        return x[:, None]
+
+    @nn.compact
+    def __call__(self, x: Array, valid: Array, known: Array) -> list[Array]:
+        c, stages = self.config, Tecno(self.config, self.dtype)(x, valid, known)
+        memory = recent(FromClasses(c.width)(jax.lax.stop_gradient(stages[-1])), c.span)
+        memory += self.param("places", nn.initializers.normal(0.1), (1, c.span, c.width))
+        answer = Attend()(self._asking(jnp.tanh(Linear(c.width)(x))), Attend()(memory, memory))
+        return [*stages, Classifier()(answer[:, -1], known)]
+
+
+@register("ai_endo")
+class AIEndo(TransSVNet):
+    """Cao et al. 2023: the question is put by the last third as many frames together."""
+
+    def _asking(self, x: Array) -> Array:
+        return Attend()(x[:, None], recent(x, max(self.config.span // 3, 1)))
+
+
+@register("tmrnet")
+class TMRNet(Baseline):
+    """Jin et al. 2021: an LSTM's state asks a bank of its last `span`, filtered at several scales."""
+
+    causal = True
+
+    @nn.compact
+    def __call__(self, x: Array, valid: Array, known: Array) -> list[Array]:
+        c, now = self.config, LSTM(self.config.width)(x)
+        stored = jax.lax.stop_gradient(now)
+        scales = [Linear(c.width)(recent(stored, taps).reshape(len(x), -1)) for taps in (3, 5, 7)]
+        bank = jnp.stack([stored, recent(stored, 2).max(1), *scales]).max(0)
+        found = attention(Linear(c.width)(now)[:, None], *(recent(Linear(c.width)(bank), c.span) for _ in range(2)))[
+            :, 0
+        ]
+        related = now + dropout(self, c.dropout, Linear(c.width)(nn.relu(nn.LayerNorm()(found))))
+        hidden = dropout(self, c.dropout, nn.relu(Linear(c.width)(jnp.hstack([now, related]))))
+        return [Classifier()(now, known), Classifier()(hidden, known)]

@@ -1,0 +1,74 @@
+"""Harm done to a test recording: a corruption of its frames, or a failure of one of its streams."""
+
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jaxsurg.data.align import Aligned
+from jaxsurg.ops.corruptions import CORRUPTIONS
+
+SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
+FAILURES = {
+    "dropped_video": ("video", (0.1, 0.3, 0.5, 0.7, 0.9)),
+    "frozen_video": ("video", SHARES),
+    "black_video": ("video", SHARES),
+    "noisy_kinematics": ("kinematics", (0.05, 0.1, 0.2, 0.4, 0.8)),
+    "drifting_kinematics": ("kinematics", (0.25, 0.5, 1.0, 2.0, 4.0)),
+    "missing_kinematics": ("kinematics", SHARES),
+    "late_video": ("video", (0.2, 0.5, 1.0, 2.0, 4.0)),
+}
+"""The stream, and at each severity a share of frames or spans, a multiple of a column's deviation, or seconds."""
+SPAN_S = 10.0
+BLACK = -1
+
+
+@dataclass(frozen=True)
+class Damage:
+    """Its randomness depends on its name and the recording's alone."""
+
+    name: str
+    severity: int
+    """From 1."""
+
+    @property
+    def stream(self) -> str:
+        return "video" if self.name in CORRUPTIONS else FAILURES[self.name][0]
+
+    @property
+    def _level(self) -> float:
+        return FAILURES[self.name][1][self.severity - 1]
+
+    def _rng(self, recording: str) -> np.random.Generator:
+        return np.random.default_rng(zlib.crc32(f"{self.name}/{recording}".encode()))
+
+    def _spans(self, recording: str, count: int, hz: float) -> np.ndarray:
+        """Which steps are in the spans that fail. A higher severity adds to those of a lower."""
+        spans = (np.arange(count) / hz // SPAN_S).astype(int)
+        return ((self._rng(recording).permutation(spans[-1] + 1) + 0.5) / (spans[-1] + 1) < self._level)[spans]
+
+    def seeds(self, recording: str, count: int) -> np.ndarray:
+        return self._rng(recording).integers(2**32, size=(count, 2), dtype=np.uint32)
+
+    def shown(self, recording: str, count: int, hz: float) -> np.ndarray:
+        """The step whose frame is seen at each step, or BLACK."""
+        steps = np.arange(count)
+        match self.name:
+            case "dropped_video":
+                return np.maximum.accumulate(steps * (self._rng(recording).random(count) >= self._level))
+            case "frozen_video":
+                return np.maximum.accumulate(steps * ~self._spans(recording, count, hz))
+            case "black_video":
+                return np.where(self._spans(recording, count, hz), BLACK, steps)
+            case "late_video":
+                return np.maximum(steps - int(np.ceil(self._level * hz - 1e-6)), 0)
+        return steps
+
+    def of_kinematics(self, recording: Aligned) -> Aligned:
+        if (x := recording.kinematics) is None or self.stream != "kinematics":
+            return recording
+        if self.name == "missing_kinematics":
+            return replace(recording, gaps={"kinematics": self._spans(recording.id, recording.steps, recording.hz)})
+        rng, noisy = self._rng(recording.id), self.name == "noisy_kinematics"
+        change = rng.standard_normal(x.shape) if noisy else np.linspace(0, rng.choice([-1, 1], x.shape[1]), len(x))
+        return replace(recording, kinematics=(x + self._level * x.std(0) * change).astype(x.dtype))
