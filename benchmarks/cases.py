@@ -151,11 +151,13 @@ def _job_cases(scale: Scale) -> list[Case]:
 
 def all_cases(scale: Scale) -> list[Case]:
     decode = Case("decode", "decode", "video frames", "640x480 H.264, 30 to 5 Hz", options={"quick": scale == "quick"})
+    options = "--frames.weights None --frames.finetune False --temporal.steps 2"
     return [
         *_frame_cases(scale),
         *_temporal_cases(scale),
         *_clip_cases(scale),
         *_point_cases(scale),
+        Case("stream", "stream", "steps", "three views at 224 px", "grad_online", options),
         decode,
         *_job_cases(scale),
     ]

@@ -28,10 +28,12 @@ from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.simulators.people import simulate_people
 from jaxsurg.methods.configs import load_config
 from jaxsurg.methods.early.graphs import GraphStage
+from jaxsurg.methods.experiment import cross_validate
 from jaxsurg.methods.grad.features import FrameEncoder
 from jaxsurg.methods.grad.frames import FrameStage
 from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import member_inputs
+from jaxsurg.methods.model import load
 from jaxsurg.methods.sensors.clips import ClipEncoder
 from jaxsurg.methods.sensors.network import Network
 from jaxsurg.options import override
@@ -188,6 +190,21 @@ class Bench:
             result = self._steps(Stepper(stage, DataParallel(stage.items, everything[:count]), member, 0), [member])
             rates[count] = result["per_s"]
         return result | {"by_devices": rates}
+
+    def stream(self) -> Result:
+        """One model that has hardly trained, given 640x480 frames."""
+        folder, run = (
+            fixtures.simulated(self.work, surgeons=2, trials=1, seconds=8),
+            self.work / "runs" / digest(asdict(self.config)),
+        )
+        cross_validate(self.config, folder, run, folds=["A"], cache=self.cache.folder, report=False, quiet=True)
+        start, stream = time.perf_counter(), load(run).stream(self.cache.folder)
+        compile_s, frame = (
+            time.perf_counter() - start,
+            np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8),
+        )
+        row = np.ones(len(stream.columns))
+        return measure(lambda: stream.step(frame, row), int, 1, self.seconds) | {"compile_s": compile_s}
 
     def decode(self) -> Result:
         seconds, videos = 5 if self.options["quick"] else 20, 2 * usable_cores()

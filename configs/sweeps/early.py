@@ -12,4 +12,4 @@ def get_sweep() -> Sweep:
         "relative positions only, as in the paper": {"model.absolute": False},
         **grid(("model.segments", (1, 2, 5, 6))),
     }
-    return Sweep("early", variants, seeds=(0,), title="Early recognition, with the `early` recipe")
+    return Sweep("early", variants, seeds=(0,), title="Early recognition")

@@ -16,5 +16,5 @@ def get_sweep() -> Sweep:
     backbones = {name: {"clips.backbone": name} for name in ("resnet50", "x3d_m")}
     # The paper runs I3D only as earlier work used it.
     i3d = {"i3d, depth over IR": {"clips.backbone": "i3d", **INPUTS["depth over IR"]}}
-    title = "Backbones and modalities, with the `sensors` recipe"
+    title = "Backbones and modalities"
     return Sweep("sensors", {**grid(backbones, INPUTS), **i3d}, seeds=(0,), each_view=True, title=title)

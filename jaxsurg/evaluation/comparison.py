@@ -41,7 +41,7 @@ def _paired(results: Mapping[str, Any], reference: Mapping[str, Any], groups: Ma
 
 
 def _cells(row: Mapping[str, Any], metrics: Sequence[str]) -> dict[str, Any]:
-    cells = {"variant": row["name"], "view": row["view"]}
+    cells = {"variant": row["name"], "view": row["view"], "online": "yes" if row.get("online") else None}
     for metric in metrics:
         score = row.get("metrics", {}).get(metric) or {}
         cells |= {metric: score.get("mean"), f"{metric} ±": score.get("std")}
@@ -72,7 +72,7 @@ def markdown(table: pd.DataFrame) -> str:
 def write_comparison(
     folder: Path, title: str, rows: Sequence[Row], metrics: Sequence[str], write: bool = True
 ) -> dict[str, Any]:
-    """Writes sweep.json, table.md, tables/ and report.html, and returns the first. Each view has its own reference."""
+    """As `write_table`. Each view has its own reference."""
     results = {row: read_versioned(row.run / "results.json") for row in rows if row.run}
     first = next(iter(results.values()), {})
     metrics = metrics or first.get("headline", USUAL)
@@ -81,6 +81,7 @@ def write_comparison(
         listed.append({"name": row.name, "view": row.view, "run": row.run and row.run.name, "note": row.note})
         if row.run and results[row]["metrics"]:
             reference = next(found for other, found in results.items() if other.view == row.view)
+            listed[-1] |= {"online": results[row]["online"]}
             listed[-1] |= {"metrics": {metric: _score(results[row], metric) for metric in metrics}}
             listed[-1] |= _paired(results[row], reference, read_run(row.run).groups, metrics[0])
             listed[-1] |= {"cost": results[row]["cost"]} if "cost" in results[row] else {}
@@ -88,16 +89,20 @@ def write_comparison(
     for paired in [row["difference"] for row in listed if "difference" in row][:1]:
         text += f" The difference is in {paired['of']}, from the first row that ran, paired by recording. Its interval"
         text += f" resamples {paired['resampled']}; one that holds 0 shows no gain."
-    simulated, table = (
-        bool(first.get("simulated")),
-        pd.DataFrame([_cells(row, metrics) for row in listed]).dropna(axis=1, how="all"),
-    )
+    table = pd.DataFrame([_cells(row, metrics) for row in listed]).dropna(axis=1, how="all")
+    summary = {"rows": listed, "complete": all(row.note in ("", "not run") for row in rows)}
+    return write_table(folder, title, table, text, bool(first.get("simulated")), summary, write)
+
+
+def write_table(
+    folder: Path, title: str, table: pd.DataFrame, text: str, simulated: bool, summary: dict[str, Any], write: bool
+) -> dict[str, Any]:
+    """Writes sweep.json, table.md, tables/ and report.html, and returns the first."""
     warnings = ["These scores are on SIMULATED data, and say nothing about real surgery."] * simulated
-    summary: dict[str, Any] = {"format": FORMAT, "title": title, "simulated": simulated, "rows": listed}
-    summary["complete"] = all(row.note in ("", "not run") for row in rows)
-    summary["table"] = "\n\n".join([title, markdown(table).rstrip(), " ".join([text, *warnings])]) + "\n"
+    page = "\n\n".join([title, markdown(table).rstrip(), " ".join([text, *warnings])]) + "\n"
+    summary = {"format": FORMAT, "title": title, "simulated": simulated, **summary, "table": page}
     if write:
         write_page(folder, title, warnings, [Section("Variants", text, {"table": table})])
-        write_text(folder / "table.md", summary["table"])
+        write_text(folder / "table.md", page)
         write_json(folder / "sweep.json", summary)
     return summary

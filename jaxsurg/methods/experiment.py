@@ -93,7 +93,7 @@ class Experiment:
                 if hosts.leads:
                     results.save_truth(out / run, data, each)
             if hosts.leads:
-                cleanup.enter_context(log.kept_in(out / "train.log"))
+                cleanup.enter_context(log.kept_in(out / next(iter(configs)) / "train.log"))
             with (
                 ExitStack() as tracing,
                 memory.advising("predicting", "Free the devices of other programs, and resume."),

@@ -22,6 +22,10 @@ class Work(NamedTuple):
     trains: bool = False
 
 
+def distinct(work: Iterable[Work]) -> list[Work]:
+    return list({each.key: each for each in work}.values())
+
+
 def hours(work: Iterable[Work]) -> float:
     rate = CORE_FLOPS * usable_cores() if on_cpu() else ACCELERATOR_FLOPS * jax.local_device_count()
-    return sum({each.key: each.flops for each in work}.values()) / rate / 3600
+    return sum(each.flops for each in distinct(work)) / rate / 3600

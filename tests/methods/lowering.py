@@ -18,12 +18,12 @@ from jaxsurg.training.weights import save_weights
 COLLECTIVES = ("all-gather", "all-reduce", "all-to-all", "collective-permute")
 
 
-def report(name, traced, compile_it):
+def report(step, traced, compile_it):
     text = traced.lower(lowering_platforms=("tpu",)).as_text()
-    row = {"step": name, "on_8": "mhlo.num_partitions = 8" in text, "callback": "callback" in text}
+    row = {"config": name, "step": step, "on_8": "mhlo.num_partitions = 8" in text, "callback": "callback" in text}
     if compile_it:
         compiled = traced.lower().compile().as_text()
-        row["collectives"] = [name for name in COLLECTIVES if f" {name}(" in compiled or f" {name}-start(" in compiled]
+        row["collectives"] = [op for op in COLLECTIVES if f" {op}(" in compiled or f" {op}-start(" in compiled]
     print(json.dumps(row), flush=True)
 
 
@@ -56,11 +56,10 @@ def shapes_of_batch(predictor, rows, _):
 
 
 if __name__ == "__main__":
-    action, data, out, name, *overrides = sys.argv[1:]
-    compiling, jax.default_backend = action == "compile", lambda: "tpu"
+    compiling, jax.default_backend = sys.argv[1] == "compile", lambda: "tpu"
     Engine.fit, Predictor.apply, Predictor.batch = fit, apply, shapes_of_batch
-    config = jaxsurg.load_config(name)
-    config = override(replace(config, data=config.demo().data), overrides)
-    jaxsurg.cross_validate(
-        config, data, out, folds=list(jaxsurg.check(data, config.data)["folds"])[:1], quiet=True, report=False
-    )
+    for name, data, out, overrides in json.loads(sys.argv[2]):
+        config = jaxsurg.load_config(name)
+        config = override(replace(config, data=replace(config.demo().data, calibrate=0.0)), overrides.split())
+        folds = list(jaxsurg.check(data, config.data)["folds"])[:1]
+        jaxsurg.cross_validate(config, data, out, folds=folds, quiet=True, report=False)

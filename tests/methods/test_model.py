@@ -54,7 +54,7 @@ def test_folds_are_averaged_and_columns_found_by_name(trained, tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "cause"),
     [
-        ({"video": "C1.mp4"}, "takes --video and --kinematics"),
+        ({}, "takes --video and --kinematics"),
         ({"video": "C1.mp4", "kinematics": "C1_labels.csv"}, "has no column left_x"),
         ({"video": "gone.mp4", "kinematics": "C1_kinematics.csv"}, "gone.mp4: no such file"),
     ],

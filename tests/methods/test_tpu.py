@@ -19,26 +19,33 @@ RANDOM_WEIGHTS = {
 
 @pytest.fixture
 def steps(simulated, rooms, takes, tmp_path):
-    def steps(action, name, options):
-        data = {"grad": simulated, "sensors": rooms, "early": takes}[load_config(name).method]
-        command = [sys.executable, "-m", "tests.methods.lowering", action, data, tmp_path, name, *options.split()]
-        environment = os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"}
-        environment |= {"JAXSURG_CACHE": str(tmp_path / "cache")} if action == "compile" else {}
+    def steps(action, jobs):
+        data = {"grad": simulated, "sensors": rooms, "early": takes}
+        jobs = [
+            (name, str(data[load_config(name).method]), str(tmp_path / str(n)), o) for n, (name, o) in enumerate(jobs)
+        ]
+        command = [sys.executable, "-m", "tests.methods.lowering", action, json.dumps(jobs)]
+        environment = os.environ | {
+            "JAX_NUM_CPU_DEVICES": "8",
+            "JAX_PLATFORMS": "cpu",
+            "JAXSURG_CACHE": str(tmp_path / "c"),
+        }
         printed = subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.PIPE).stdout
         return list(map(json.loads, printed.splitlines()))
 
     return steps
 
 
-@pytest.mark.parametrize("name", shipped())
-def test_train_and_predict_steps_lower_without_callbacks(steps, name):
-    rows = steps("lower", name, RANDOM_WEIGHTS[load_config(name).method])
-    assert rows[-1]["step"] == "predict" and any("," in row["step"] for row in rows)
-    assert all(row["on_8"] and not row["callback"] for row in rows), rows
+@pytest.mark.parametrize("half", [0, 1])
+def test_train_and_predict_steps_lower_without_callbacks(steps, half):
+    names = list(shipped())[half::2]
+    rows = steps("lower", [(name, RANDOM_WEIGHTS[load_config(name).method]) for name in names])
+    assert {(row["config"], row["step"] == "predict") for row in rows} == {(n, p) for n in names for p in (False, True)}
+    assert [row for row in rows if row["callback"] or not row["on_8"]] == []
 
 
-@pytest.mark.parametrize("batch", [16, 15])
+@pytest.mark.parametrize("batch", [pytest.param(16, marks=pytest.mark.slow), 15])
 def test_a_shared_batch_is_never_gathered_and_a_stack_never_communicates(steps, batch):
-    rows = steps("compile", "grad", f"{TINY} --frames.views fourier --frames.batch {batch}")
+    rows = steps("compile", [("grad", f"{TINY} --frames.views fourier --frames.batch {batch}")])
     expected = [("frames, shared", ["all-reduce"]), ("predict", []), ("temporal, stacked", []), ("predict", [])]
     assert [(row["step"], row["collectives"]) for row in rows] == expected

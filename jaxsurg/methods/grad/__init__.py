@@ -10,6 +10,7 @@ from jaxsurg.methods.grad.config import (
     TemporalConfig,
 )
 from jaxsurg.methods.grad.method import GradConfig
+from jaxsurg.methods.grad.recipes import baseline
 from jaxsurg.models.baselines import BaselineConfig
 from jaxsurg.models.grad import GraphConfig, ModelConfig
 from jaxsurg.training.optimiser import Optimiser
@@ -27,4 +28,5 @@ __all__ = [
     "Optimiser",
     "PriorConfig",
     "TemporalConfig",
+    "baseline",
 ]

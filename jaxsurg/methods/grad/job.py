@@ -23,7 +23,7 @@ from jaxsurg.training.engine import Engine
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.stage import Member
 from jaxsurg.training.weights import load_weights
-from jaxsurg.training.work import Work
+from jaxsurg.training.work import Work, distinct
 
 RESNET_PARAMETERS = 11.2e6
 RESNET_FLOPS_PER_PIXEL = 3.63e9 / 224**2
@@ -95,7 +95,7 @@ class GradJob:
 
     def _require_disk(self) -> None:
         _ = self.backbones.start  # Fetches the weights, so that a run without them stops before it decodes.
-        work, c = {each.key: each for each in self.work()}.values(), self.config.frames
+        work, c = distinct(self.work()), self.config.frames
         # Two checkpoints and one being written, each with Adam's two moments.
         saving = 9 * 4 * RESNET_PARAMETERS * (c.width / 64) ** 2 * len(c.views) * c.finetune
         require_space({self.engine.cache.folder: int(sum(each.size for each in work)), self.engine.folder: int(saving)})

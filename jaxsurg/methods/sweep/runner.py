@@ -1,6 +1,7 @@
 """Running a sweep: a cross-validation for each variant, all through one cache."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from jaxsurg.data.readers import open_dataset
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.comparison import Row, write_comparison
 from jaxsurg.methods.configs import load_file, require_valid
-from jaxsurg.methods.experiment import cross_validate
+from jaxsurg.methods.experiment import Experiment
 from jaxsurg.methods.method import Config
+from jaxsurg.methods.sweep import batches
+from jaxsurg.methods.sweep.search import Search
 from jaxsurg.methods.sweep.variants import Sweep, Variant
-from jaxsurg.progress import Log
 from jaxsurg.storage import as_path
 
 
@@ -25,53 +27,60 @@ def _views(data: Path, config: Config, cache: Cache) -> list[str]:
     return [config.data.view] if config.data.view else list(dict.fromkeys(r.view for r in dataset.recordings if r.view))
 
 
-def _row(variant: Variant, data: Path, out: Path, log: Log, **options: Any) -> Row:
-    if variant.config is None:
-        return Row(variant.name, variant.view, note="not run")
-    log.say(f"== {variant.name}{f', view {variant.view}' * bool(variant.view)}")
-    try:
-        results = cross_validate(variant.config, data, out / variant.folder, report=False, **options)
-    except Exception as error:  # Whatever is wrong with one variant, the others are still worth having.
-        cause = str(error) if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {error}"
-        log.say(f"{variant.name} failed: {cause}")
-        return Row(variant.name, variant.view, note=f"failed: {cause}")
-    return Row(
-        variant.name, variant.view, out / variant.folder, "" if results["complete"] else "incomplete: a member diverged"
-    )
+def _configs(variants: Sequence[Variant]) -> dict[str, Config]:
+    for variant in (variant for variant in variants if variant.config):
+        try:
+            require_valid(variant.config)  # type: ignore[arg-type]
+        except InputError as error:
+            raise InputError(f"In the variant {variant.name}: {error}") from error
+    return {variant.folder: variant.config for variant in variants if variant.config}
+
+
+def _row(variant: Variant, outcomes: Mapping[str, Any], out: Path) -> Row:
+    if isinstance(found := outcomes.get(variant.folder), dict):
+        return Row(
+            variant.name, variant.view, out / variant.folder, "incomplete: a member diverged" * (not found["complete"])
+        )
+    return Row(variant.name, variant.view, note=f"failed: {found}" if variant.config else "not run")
 
 
 def sweep(
-    listed: Sweep | str | Path,
+    listed: Sweep | Search | str | Path,
     data: Path | str | None,
     out: Path | str,
     *,
+    base: Config | str | None = None,
     overrides: Sequence[str] = (),
     only: Sequence[str] | None = None,
     seeds: Sequence[int] | None = None,
-    cache: Path | str | None = None,
-    quiet: bool = False,
+    dry_run: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Runs each variant into a folder of `out`, and returns what it writes to `out/sweep.json`. It resumes.
 
-    `overrides`, such as ["--temporal.steps", "100"], apply before each variant's own changes. `only` names some of the
-    variants. With `data=None` it is a demo. `options` are those of `cross_validate`.
+    `base` replaces the config that the variants start from. `overrides`, such as ["--temporal.steps", "100"], apply
+    before each variant's own changes. `only` names some of the variants. With `data=None` it is a demo. A `dry_run`
+    returns the "variants", "trainings", "bytes" and "hours" that are left. `options` are those of `cross_validate`.
     """
-    plan = listed if isinstance(listed, Sweep) else load_file(listed, "sweeps", "get_sweep", Sweep)
-    if unknown := [name for name in only or () if name not in plan.variants]:
-        raise InputError(f"--only names {', '.join(unknown)}, and the variants are {'; '.join(plan.variants)}.")
-    store, out, log, base = Cache(cache), as_path(out), Log(quiet), plan.config({}, data is None, overrides)
+    plan = listed if isinstance(listed, Sweep | Search) else load_file(listed, "sweeps", "get_sweep", Sweep | Search)
+    plan, out, store = replace(plan, base=base or plan.base), as_path(out), Cache(options.get("cache"))
+    if unknown := [name for name in only or () if name not in getattr(plan, "variants", ())]:
+        raise InputError(
+            f"--only names {', '.join(unknown)}, and the variants are {'; '.join(getattr(plan, 'variants', ()))}."
+        )
     if (out / "config.json").exists():
         raise InputError(f"{out} is a run, and its report would be lost. Choose another --out.")
-    folder = base.demo_data(store) if data is None else as_path(data)
-    views = _views(folder, base, store)
-    variants = [v for v in plan.expanded(data is None, overrides, views) if not only or v.name in only]
-    for variant in variants:
-        try:
-            require_valid(variant.config or base)
-        except InputError as error:
-            raise InputError(f"In the variant {variant.name}: {error}") from error
-    options |= {"seeds": seeds or plan.seeds, "cache": cache, "quiet": quiet}
-    rows = [_row(variant, folder, out, log, **options) for variant in variants]
-    title = plan.title or (out.name if isinstance(listed, Sweep) else Path(listed).stem)
+    start = Sweep(plan.base, {}).config({}, data is None, overrides)
+    folder = start.demo_data(store) if data is None else as_path(data)
+    experiment = replace(Experiment(folder, seeds=seeds or plan.seeds, report=False), **options)
+    recipe = f", from {' '.join([Path(plan.base).stem, *overrides])}" if isinstance(plan.base, str) else ""
+    title = (plan.title or (Path(listed).stem if isinstance(listed, str | Path) else out.name)) + recipe
+    if isinstance(plan, Search):
+        return plan.estimate(experiment, start, out) if dry_run else plan.run(experiment, start, out, title)
+    views = _views(folder, start, store)
+    variants = [v for v in plan.expanded(data is None, overrides, views) if not only or v.name in only or not v.config]
+    if dry_run:
+        return batches.estimate(list(batches.work_of(experiment, _configs(variants), out)), _configs(variants))
+    outcomes = batches.run_all(experiment, _configs(variants), out)
+    rows = [_row(variant, outcomes, out) for variant in variants]
     return write_comparison(out, title, rows, plan.metrics, write=jax.process_index() == 0)

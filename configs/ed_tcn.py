@@ -1,0 +1,7 @@
+"""ED-TCN (Lea et al. 2017)."""
+
+from jaxsurg.methods.grad import GradConfig, baseline
+
+
+def get_config() -> GradConfig:
+    return baseline("ed_tcn", "kinematics", span=15, dropout=0.3)

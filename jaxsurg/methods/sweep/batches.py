@@ -1,0 +1,62 @@
+"""Running many configs, with those that differ only in numbers as members of one job."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from jaxsurg import options
+from jaxsurg.errors import InputError
+from jaxsurg.methods.experiment import Experiment
+from jaxsurg.methods.method import Config
+from jaxsurg.progress import Log
+from jaxsurg.storage import digest
+from jaxsurg.training.work import Work, distinct, hours
+
+COMPILING_S = 20
+
+
+def _alike(configs: Mapping[str, Config]) -> list[dict[str, Config]]:
+    groups: dict[str, dict[str, Config]] = defaultdict(dict)
+    for folder, config in configs.items():
+        blank = options.changed(config, dict.fromkeys(config.numbers(), "any"))
+        groups[digest(config.method, asdict(blank))][folder] = config
+    return list(groups.values())
+
+
+def _outcomes(experiment: Experiment, configs: dict[str, Config], out: Path, log: Log) -> Mapping[str, Any]:
+    log.say(f"== {', '.join(configs)}")
+    try:
+        return experiment.run(configs, out)
+    except Exception as error:  # Whatever is wrong with one variant, the others are still worth having.
+        if len(configs) > 1:
+            return {name: _outcomes(experiment, {name: config}, out, log)[name] for name, config in configs.items()}
+        log.say(cause := str(error) if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {error}")
+        return dict.fromkeys(configs, cause)
+
+
+def run_all(experiment: Experiment, configs: Mapping[str, Config], out: Path) -> dict[str, Any]:
+    """For each config's folder in `out`, its results or why it failed."""
+    log = Log(experiment.quiet)
+    return {name: found for group in _alike(configs) for name, found in _outcomes(experiment, group, out, log).items()}
+
+
+def work_of(experiment: Experiment, configs: Mapping[str, Config], out: Path) -> Iterator[Work]:
+    for group in _alike(configs):
+        if job := experiment.plan(group, experiment.engine(out))[3]:
+            twins = next(iter(group.values())).data.calibrate
+            for each in job.work():
+                yield from (
+                    (each, each._replace(key=f"twin of {each.key}", size=0)) if twins and each.trains else (each,)
+                )
+
+
+def estimate(work: list[Work], configs: Mapping[str, Config]) -> dict[str, Any]:
+    left = distinct(work)
+    return {
+        "variants": len(configs),
+        "trainings": sum(each.trains for each in left),
+        "bytes": sum(each.size for each in left),
+        "hours": hours(left) + bool(left) * len(_alike(configs)) * COMPILING_S / 3600,
+    }

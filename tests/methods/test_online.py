@@ -1,0 +1,108 @@
+"""The causal model, streaming, and predicting without a stream."""
+
+import json
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import jaxsurg
+from jaxsurg import InputError
+from jaxsurg.cli import main
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.frames import Video
+from jaxsurg.data.recording import Source
+from jaxsurg.methods.grad.config import PriorConfig
+from jaxsurg.methods.grad.prior import Prior
+from jaxsurg.models.inputs import Sound
+from tests.helpers import assert_close, normal, probabilities, tiny
+
+
+@pytest.fixture(scope="module")
+def run(simulated, once):
+    config = tiny("--data.calibrate 0.5 --temporal.steps 200", "grad_online")
+    return (
+        once(
+            "online", lambda folder: jaxsurg.cross_validate(config, simulated, folder / "run", folds=["A"], quiet=True)
+        )
+        / "run"
+    )
+
+
+def stored(run):
+    return probabilities(run / "fold-A/seed-0/predictions/A1.csv")
+
+
+def test_streaming_equals_the_batch_in_constant_memory(run, simulated):
+    stream, sizes = jaxsurg.load(run).stream(), set()
+    frames = Video.open(Source(simulated / "A1.mp4"), stream.hz, Cache()).frames((20, 24))
+    rows = pd.read_csv(simulated / "A1_kinematics.csv")[list(stream.columns)].to_numpy()[::6]
+    for frame, row, expected in zip(frames, rows, stored(run), strict=True):
+        np.testing.assert_allclose(stream.step(frame, row), expected, rtol=0, atol=1e-4)
+        sizes.add(sum(x.size for x in jax.tree.leaves(stream._states)))
+    assert len(sizes) == 1 and json.loads((run / "results.json").read_text())["online"]
+    stream.reset()
+    assert stream.step(np.zeros((480, 640, 3), np.uint8), None).sum() == pytest.approx(1)
+    with pytest.raises(InputError, match=r"kinematics has the shape \(3,\)"):
+        stream.step(None, [1, 2, 3])
+
+
+def test_changing_the_future_changes_no_earlier_output(run, simulated, tmp_path):
+    frames = np.array(list(Video.open(Source(simulated / "A1.mp4"), 10, Cache()).frames((48, 64))))
+    table, found = pd.read_csv(simulated / "A1_kinematics.csv"), []
+    for gain in (1, 0):
+        frames[120:] *= gain
+        table.iloc[360:, 1:] *= gain
+        (folder := tmp_path / str(gain)).mkdir()
+        for number, frame in enumerate(frames[: 240 if gain else 200]):
+            Image.fromarray(frame).save(folder / f"{number}.png")
+        table[: 720 if gain else 600].to_csv(tmp_path / "robot.csv", index=False)
+        found.append(jaxsurg.load(run).predict(folder, tmp_path / "robot.csv", hz=10).probabilities)
+    np.testing.assert_array_equal(found[0][:60], found[1][:60])
+    assert np.abs(found[0][60:100] - found[1][60:]).max() > 0.05
+
+
+def test_gaps_are_predicted_marked_and_the_same_online(run, simulated, tmp_path, capsys):
+    table = pd.read_csv(simulated / "A1_kinematics.csv").drop(index=range(150, 360))
+    table.loc[600:, "left_x"] = np.nan
+    table.to_csv(tmp_path / "robot.csv", index=False)
+    files = ["--video", str(simulated / "A1.mp4"), "--kinematics", str(tmp_path / "robot.csv"), "--abstain", "0.6"]
+    for name, more in (("batch", []), ("online", ["--online"])):
+        assert main(["predict", str(run), *files, *more, "--out", str(tmp_path / f"{name}.csv")]) == 0
+        assert "There is no kinematics for 7.0 s" in capsys.readouterr().err
+    batch, online = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("batch", "online"))
+    assert_close(online.filter(regex="^p_").to_numpy(), batch.filter(regex="^p_").to_numpy())
+    assert np.flatnonzero(batch["no_kinematics"]).tolist() == [*range(35, 60), *range(110, 120)]
+    assert ((batch["label"] == "-") == (batch["confidence"] < 0.6)).all() and 0 < (batch["label"] == "-").mean() < 1
+
+
+def test_without_video_it_still_knows_the_steps(run, simulated, trained):
+    found = jaxsurg.load(run).predict(kinematics=simulated / "A1_kinematics.csv")
+    assert found.columns["no_video"].all() and (found.probabilities.argmax(1) == stored(run).argmax(1)).mean() > 0.7
+    with pytest.raises(InputError, match="looks ahead"):
+        jaxsurg.load(trained[0]).predict(kinematics=simulated / "A1_kinematics.csv", online=True)
+
+
+def test_the_temperature_comes_from_training_groups_that_the_twin_never_saw(run):
+    found = json.loads((run / "fold-A/seed-0/temperature.json").read_text())
+    assert found["recordings"] in (["B1", "B2"], ["C1", "C2"]) and 0.2 < found["temperature"] != 1
+    assert "Training frames of fold-A/seed-0/twin" in (run / "train.log").read_text()
+    assert not list(run.glob("**/twin/*"))
+
+
+def test_frozen_and_noisy_features_are_distrusted_unless_training_had_them():
+    smooth, valid = normal(100, 2, 16).cumsum(0) / 5, np.ones(100, bool)
+
+    def trusted(features, habits=(0, 0.2)):
+        return float(Sound(64).apply({}, features, valid, np.array(habits))[20:].mean())
+
+    assert [trusted(x) for x in (smooth, 0 * smooth + 1, normal(100, 2, 16))] == [1, 0, 0]
+    assert trusted(0 * smooth, (0.3, 0.2)) == trusted(normal(100, 2, 16), (0, 1)) == 1
+
+
+def test_the_prior_removes_a_blip_and_keeps_a_change():
+    matrix, labels = np.full((3, 3), 0.01) + 0.97 * np.eye(3), np.repeat([0, 2, 0, 1], [10, 1, 10, 10])
+    smoothed = Prior(PriorConfig(), 5, matrix).sequence(0.05 + 0.85 * np.eye(3)[labels], online=False)
+    assert smoothed.argmax(1).tolist() == [0] * 21 + [1] * 10

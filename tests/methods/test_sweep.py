@@ -1,0 +1,137 @@
+"""Sweeps, searches, and a model from a user's own file."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+import jaxsurg
+from jaxsurg import InputError
+from jaxsurg.cli import main
+from jaxsurg.methods.configs import load_file, require_valid, shipped
+from jaxsurg.methods.grad.frames import FrameStage
+from jaxsurg.methods.grad.temporal import TemporalStage
+from jaxsurg.methods.sweep import Search, Sweep, grid
+from jaxsurg.models.baselines import BASELINES
+from tests.helpers import ROOT, assert_close, edit, probabilities, tiny
+
+LSTM = "--baseline.width 8 --temporal.steps 40"
+
+
+@pytest.mark.parametrize("name", shipped("sweeps"))
+def test_shipped_sweeps_are_valid(name):
+    plan = load_file(name, "sweeps", "get_sweep", Sweep)
+    variants = plan.expanded(False, (), ["a", "b"]) + plan.expanded(True, (), [])
+    for variant in variants:
+        require_valid(variant.config or jaxsurg.load_config("grad"))
+    assert len({v.folder for v in plan.expanded(False, (), [])}) == len(plan.variants) > 1
+
+
+def test_ten_values_of_a_loss_weight_compile_once_and_share_the_first_stage(simulated, tmp_path, monkeypatch):
+    traces = []
+    for stage in (FrameStage, TemporalStage):
+        monkeypatch.setattr(stage, "update", lambda s, *a, f=stage.update: traces.append(s.name) or f(s, *a))
+    plan = Sweep(tiny(), grid(("loss.smoothing", [n / 2 for n in range(1, 11)])), seeds=[0])
+    options = {"folds": ["A"], "cache": tmp_path / "cache", "quiet": True}
+    assert jaxsurg.sweep(plan, simulated, tmp_path / "out", dry_run=True, **options)["trainings"] == 11
+    assert not (tmp_path / "out").exists()
+    found = jaxsurg.sweep(plan, simulated, tmp_path / "out", **options)
+    assert traces == ["frames", "temporal"] and found["complete"]
+    assert jaxsurg.sweep(plan, simulated, tmp_path / "out", dry_run=True, **options)["trainings"] == 0
+    jaxsurg.cross_validate(tiny("--loss.smoothing 5"), simulated, tmp_path / "alone", report=False, **options)
+    alone, last, first = (
+        probabilities(tmp_path / run / "fold-A/seed-0/predictions/A1.csv")
+        for run in ("alone", "out/loss.smoothing=5.0", "out/loss.smoothing=0.5")
+    )
+    assert_close(last, alone, 1e-3)
+    assert abs(first - alone).max() > 0.01
+
+
+def test_a_failed_variant_stops_no_other_and_the_table_says_so(simulated, tmp_path, capsys):
+    variants = {"reference": {}, "=slow|er": {"temporal.optimiser.learning_rate": 1e-9}, "later": None}
+    variants |= {"diverges": {"temporal.optimiser.learning_rate": 1e30}, "fails": {"data.columns": ("elbow",)}}
+    (file := tmp_path / "mine.py").write_text(
+        f"from jaxsurg.methods.sweep import Sweep\nget_sweep = lambda: Sweep('lstm', {variants}, (0, 1))"
+    )
+    assert (
+        main(["sweep", "--config", str(file), "--data", str(simulated), "--out", str(tmp_path / "out"), *LSTM.split()])
+        == 3
+    )
+    rows = {row["name"]: row for row in json.loads((tmp_path / "out/sweep.json").read_text())["rows"]}
+    assert [row["note"][:7] for row in rows.values()] == ["", "", "not run", "incompl", "failed:"]
+    worse, accuracies = rows["=slow|er"]["difference"], [row["metrics"]["accuracy"] for row in list(rows.values())[:2]]
+    assert (
+        worse["low"] < worse["mean"] == pytest.approx(accuracies[1]["mean"] - accuracies[0]["mean"])
+        and worse["high"] < 0
+    )
+    assert accuracies[0]["std"] > 0 and "6 recordings, as there are fewer than 5 groups" in capsys.readouterr().out
+    assert (
+        "=slow\\|er" in (tmp_path / "out/table.md").read_text()
+        and "'=slow|er" in (tmp_path / "out/tables/table.csv").read_text()
+    )
+    assert (tmp_path / "out/tables/table.tex").exists() and "from lstm" in (tmp_path / "out/report.html").read_text()
+    with pytest.raises(InputError, match=r"no option loss\.delt"):
+        jaxsurg.sweep(Sweep("lstm", {"a": {"loss.delt": 1}}), simulated, tmp_path / "other")
+
+
+def test_a_search_halves_its_trials_by_validation_alone(simulated, dataset, tmp_path):
+    search = Search(
+        tiny(LSTM, "lstm"), {"temporal.optimiser.learning_rate": (1e-6, 1e-1)}, 6, ("temporal.steps", 60), 2
+    )
+    edit(dataset / "A1_labels.csv", lambda text: text.replace("reach", "lift"))
+    true, spoilt = (
+        jaxsurg.sweep(search, data, tmp_path / n, folds=["A"], quiet=True)["rows"][0]
+        for n, data in (("a", simulated), ("b", dataset))
+    )
+    assert true | {"test": 0} == spoilt | {"test": 0} and true["test"] != spoilt["test"]
+    assert float(true["temporal.optimiser.learning_rate"]) > 1e-3
+    assert 0 < len(list(tmp_path.glob("a/search-A/round2-*"))) < len(list(tmp_path.glob("a/search-A/round1-*"))) == 6
+
+
+def test_the_example_of_a_model_of_your_own(simulated, tmp_path, monkeypatch, capsys):
+    (file := tmp_path / "smoother.py").write_text(
+        re.search("```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[1]
+    )
+    run, known = str(tmp_path / "run"), set(BASELINES)
+    assert (
+        main(
+            [
+                "train",
+                "--config",
+                str(file),
+                "--data",
+                str(simulated),
+                "--out",
+                run,
+                "--folds",
+                "A",
+                "--temporal.steps",
+                "200",
+            ]
+        )
+        == 0
+    )
+    assert json.loads((tmp_path / "run/results.json").read_text())["metrics"]["accuracy"]["mean"] > 50
+    del BASELINES[(set(BASELINES) - known).pop()]  # As in a new process.
+    command = ["predict", run, "--kinematics", str(simulated / "A1_kinematics.csv"), "--out", str(tmp_path / "a.csv")]
+    assert main(command) == 2 and "give its --config" in capsys.readouterr().err
+    assert main([*command, "--config", str(file)]) == 0
+    del BASELINES[(set(BASELINES) - known).pop()]
+
+
+def test_a_run_of_format_1_opens_whole_and_resumes_with_its_own_recipe(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/format1", tmp_path / "old")
+    run, data = folder / "run", folder / "pegs"
+    model, stored = jaxsurg.load(run), probabilities(run / "fold-A/seed-0/predictions/A1.csv")
+    assert_close(model.predict(data / "A1.mp4", data / "A1_kinematics.csv").probabilities, stored, 1e-3)
+    accuracy = json.loads((run / "results.json").read_text())["metrics"]["accuracy"]["mean"]
+    assert jaxsurg.report(run).exists() and jaxsurg.score(data, run)["metrics"]["accuracy"]["mean"] == accuracy
+    with pytest.raises(InputError, match=r"prior\.enabled was False and is now True"):
+        jaxsurg.cross_validate(
+            tiny("--frames.width 1 --model.width 4 --model.graph.heads 1 --temporal.steps 60"), data, run
+        )
+    assert (
+        jaxsurg.cross_validate(model.config, data, run, folds=["A"], quiet=True)["metrics"]["accuracy"]["mean"]
+        == accuracy
+    )
