@@ -1,80 +1,77 @@
-"""Time and memory of the commands, at one size and at ten times it: `python -m benchmarks.commands`."""
+"""Time and peak memory of each command, on a small input and a large one: `python -m benchmarks.commands`.
 
+Models are the demo's and hardly trained, so that what shows is the cost of all around them.
+"""
+
+import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import chdir
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from benchmarks.large import write_dataset, write_phases
 
-from jaxsurg.data.readers.cholec80 import HZ
-from jaxsurg.data.simulators.pegs import simulate
-from jaxsurg.evaluation.tolerance import CHOLEC80_PHASES
+SMALL_MODEL = (
+    "--frames.size 40 48 --frames.crop 32 --frames.width 16 --frames.weights None --frames.finetune False "
+    "--model.width 32 --temporal.steps 10 --data.protocol k-fold --data.k 2"
+)
+# Recordings with their minutes and classes, the minutes of a 1080p video, and hours of labels to score.
+SIZES = {"small": ((12, 1, 7), 1, 8), "large": ((200, 3, 100), 120, 80)}
 
 
-def timed(title: str, *arguments: object) -> None:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "jaxsurg", *map(str, arguments)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)
+def _commands() -> Iterator[tuple[str, str]]:
+    new = "--video long/r0.mp4 --kinematics long/r0.csv --out p.csv"
+    yield "check", "check data --picture timeline.png"
+    yield "prepare", f"prepare --config grad_online --data data --cache cache {SMALL_MODEL}"
+    yield "train", f"train --config grad_online --data data --out run {SMALL_MODEL}"
+    yield "report", "report run"
+    yield "score, a run", "score --truth data --predictions run"
+    yield "score, text files", "score --truth truth --predictions predicted"
+    yield "robustness, one kind", "robustness run --only noisy_kinematics"
+    yield "sweep, two variants", f"sweep --config sweep.py --data data --out sweep {SMALL_MODEL}"
+    yield "export", "export run --out model"
+    yield "predict, 1080p", f"predict model {new}"
+    yield "predict --online, kinematics", "predict model --kinematics long/r0.csv --out p.csv --online"
+
+
+def _timed(command: str) -> str:
+    start, arguments = time.perf_counter(), [sys.executable, "-m", "jaxsurg", *command.split()]
+    with Path("log").open("wb") as log:
+        _, status, usage = os.wait4(subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=log).pid, 0)
     if status:
-        raise SystemExit(f"{' '.join(command)} failed.")
+        raise SystemExit(f"jaxsurg {command} failed:\n{Path('log').read_text()}")
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    print(f"| {title} | {time.perf_counter() - start:.2f} s | {megabytes:.0f} MB |", flush=True)
+    return f"{time.perf_counter() - start:.1f} s | {megabytes:,.0f} MB"
 
 
-def write_phases(folder: Path, videos: int) -> None:
-    """Hour-long truth in Cholec80's format, and predictions with a row per frame that are wrong for 10% of seconds."""
-    rng, frames = np.random.default_rng(0), np.arange(3600 * HZ)
-    truth = frames * len(CHOLEC80_PHASES) // len(frames)
-    guessed = np.where((rng.random(3600) < 0.1).repeat(HZ), rng.integers(0, 7, 3600).repeat(HZ), truth)
-    true_text = "Frame\tPhase\n" + "".join(f"{n}\t{CHOLEC80_PHASES[p]}\n" for n, p in enumerate(truth.tolist()))
-    guessed_text = "time_s,label\n" + "".join(
-        f"{n / HZ},{CHOLEC80_PHASES[p]}\n" for n, p in enumerate(guessed.tolist())
+def _write(size: str) -> None:
+    dataset, minutes, hours = SIZES[size]
+    write_dataset(Path("data"), *dataset, (48, 64), 5)
+    write_dataset(Path("long"), 1, minutes, 7, (1080, 1920), 30)
+    write_phases(Path(), hours)
+    Path("sweep.py").write_text(
+        "from jaxsurg.methods.sweep import Sweep, grid\n"
+        "get_sweep = lambda: Sweep('grad_online', grid(('loss.delta', (0.1, 0.2))), [0])\n"
     )
-    for side, name, text in (("truth", "-phase.txt", true_text), ("predicted", ".csv", guessed_text)):
-        (folder / side).mkdir(parents=True)
-        for video in range(1, videos + 1):
-            (folder / side / f"video{video:02}{name}").write_text(text)
 
 
-def main(work: Path) -> None:
-    os.environ["JAXSURG_CACHE"] = str(work / "cache")
-    print("| Command | Time | Peak memory |\n| --- | ---: | ---: |")
-    timed("`--help`", "--help")
-    for videos in (8, 80):
-        write_phases(folder := work / f"phases{videos}", videos)
-        timed(
-            f"`score`, {videos} hours at 25 Hz",
-            "score",
-            "--truth",
-            folder / "truth",
-            "--predictions",
-            folder / "predicted",
-        )
-    small: dict[str, Any] = {"size": (48, 64), "fps": 5}
-    for trials in (3, 30):
-        data = simulate(work / f"trials{trials}", trials=trials, **small)
-        timed(f"`check`, {4 * trials} minutes in as many recordings", "check", data, "--picture", work / "timeline.png")
-    options = "--config grad --folds A --frames.epochs 0.1 --temporal.steps 10".split()  # noqa: SIM905
-    subprocess.run(
-        [sys.executable, "-m", "jaxsurg.train", *options, "--out", work / "run"], capture_output=True, check=True
-    )
-    for minutes in (6, 60):
-        data = simulate(work / f"long{minutes}", 1, 1, 60 * minutes, **small)
-        inputs = "--video", data / "A1.mp4", "--kinematics", data / "A1_kinematics.csv"
-        timed(
-            f"`predict`, {minutes} minutes with a demo's model",
-            "predict",
-            work / "run",
-            *inputs,
-            "--out",
-            work / "p.csv",
-        )
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("size", choices=SIZES)
+    size, os.environ["JAXSURG_CACHE"] = parser.parse_args().size, "cache"
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        # A child's peak memory starts at its parent's, so the inputs are written by another process.
+        with get_context("fork").Pool(1) as pool:
+            pool.apply(_write, [size])
+        print("| Command | Time | Peak memory |\n| --- | ---: | ---: |")
+        for title, command in _commands():
+            print(f"| {title} | {_timed(command)} |", flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    main()

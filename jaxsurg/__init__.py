@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jaxsurg.evaluation.score_files import score
     from jaxsurg.methods.configs import load_config
     from jaxsurg.methods.experiment import cross_validate
+    from jaxsurg.methods.export import export
     from jaxsurg.methods.model import load
     from jaxsurg.methods.prepare import prepare
     from jaxsurg.methods.robustness import robustness
@@ -28,6 +29,7 @@ __all__ = [
     "convert",
     "cross_validate",
     "detect",
+    "export",
     "load",
     "load_config",
     "prepare",
@@ -43,6 +45,7 @@ __all__ = [
 # Imported on first use, so that what needs no JAX starts without it.
 _MODULES = {
     "check": "evaluation.overview",
+    "export": "methods.export",
     "load": "methods.model",
     "report": "evaluation.report",
     "score": "evaluation.score_files",

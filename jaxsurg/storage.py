@@ -142,6 +142,16 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}") from error
 
 
+def read_format(path: Path, latest: int, advice: str) -> dict[str, Any]:
+    """A JSON file of ours, unless its "format" is later than `latest`."""
+    content = read_json(path)
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise InputError(f"{path} was not written by jaxsurg.")
+    if content["format"] > latest:
+        raise InputError(f"{path} has format {content['format']}, and this jaxsurg reads up to {latest}. {advice}")
+    return content
+
+
 def write_array(path: Path, array: np.ndarray) -> None:
     np.save(content := io.BytesIO(), array)
     write_bytes(path, content.getvalue())

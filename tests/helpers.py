@@ -22,6 +22,16 @@ def tiny(options="", name="grad"):
     return override(override(load_config(name), TINY.split()), options.split())
 
 
+def shrunk(config, options=""):
+    """Any method's config, at a size that learns nothing and takes seconds."""
+    sizes = {
+        "grad": f"{TINY} --model.kernel 3 --baseline.width 8 --baseline.layers 2 --data.calibrate 0",
+        "sensors": "--clips.narrowing 24 --clips.frames 2 --training.whole_epochs 1 --late.steps 20 --late.widths 8 8",
+        "early": "--appearance.narrowing 64 --model.width 4 --model.hidden 4 --training.epochs 3",
+    }
+    return override(override(config.demo(), sizes[config.method].split()), options.split())
+
+
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 

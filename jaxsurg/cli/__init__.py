@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from jaxsurg import __version__
-from jaxsurg.cli import check, convert, detect, predict, prepare, report, robustness, score, sweep, train
+from jaxsurg.cli import check, convert, detect, export, predict, prepare, report, robustness, score, sweep, train
 from jaxsurg.errors import InputError, Terminated
 
 COMMANDS = {
@@ -17,6 +17,7 @@ COMMANDS = {
     "score": score,
     "report": report,
     "robustness": robustness,
+    "export": export,
     "detect": detect,
     "convert": convert,
 }

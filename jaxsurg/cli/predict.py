@@ -7,9 +7,18 @@ from jaxsurg.errors import InputError
 STREAMS = ("video", "depth", "ir", "kinematics", "boxes", "features")
 
 
-def declare(parser: ArgumentParser) -> None:
+def declare_models(parser: ArgumentParser) -> None:
+    """The options that `export` has too."""
     add = parser.add_argument
-    add("run", metavar="RUN")
+    add("run", metavar="RUN", help="a run, or an export")
+    add("--config", metavar="FILE", help="the config file that defines the run's model, if it is your own")
+    add("--fold", metavar="NAME", help="only this fold's model (default: the average of all)")
+    add("--seed", type=int, metavar="N", help="only this seed's")
+
+
+def declare(parser: ArgumentParser) -> None:
+    declare_models(parser)
+    add = parser.add_argument
     for stream in STREAMS:
         add(f"--{stream}", metavar="F", help="a file, or a quoted glob of its parts")
         add(f"--{stream}-offset-s", type=float, metavar="S", help="when it starts, on the recording's clock")
@@ -18,9 +27,6 @@ def declare(parser: ArgumentParser) -> None:
     add("--start-s", type=float, metavar="S", help="for early recognition, when the process starts (default: 0)")
     add("--online", action="store_true", help="print each answer, which has seen nothing later; needs an online run")
     add("--abstain", type=float, default=0.0, metavar="P", help="write - for the label where confidence is below P")
-    add("--config", metavar="FILE", help="the config file that defines the run's model, if it is your own")
-    add("--fold", metavar="NAME", help="only this fold's model (default: the average of all)")
-    add("--seed", type=int, metavar="N", help="only this seed's")
     add("--hz", type=float, metavar="N", help="the rate of files that carry no times (default: as in training)")
     add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
 

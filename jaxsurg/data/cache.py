@@ -12,8 +12,22 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jaxsurg.storage import PARTIAL, as_path, atomic, copy, digest, fingerprint, on_bucket, write_array, write_text
+from jaxsurg.storage import (
+    PARTIAL,
+    as_path,
+    atomic,
+    copy,
+    digest,
+    fingerprint,
+    on_bucket,
+    read_format,
+    write_array,
+    write_json,
+    write_text,
+)
 
+FORMAT = 1
+"""Of the folder's layout. What an entry's content depends on is in its name."""
 SCRATCH = "scratch-"
 REMEMBERED_BYTES = 2**20
 ABANDONED_AFTER_S = 24 * 3600
@@ -32,6 +46,10 @@ class Cache:
         self.folder = (default if self.bucket else given).expanduser().absolute()
         # It holds frames of patients, so it starts private.
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for file in dict.fromkeys(folder / "jaxsurg-cache.json" for folder in (self.bucket, self.folder) if folder):
+            if not file.exists():
+                write_json(file, {"format": FORMAT})
+            read_format(file, FORMAT, "Upgrade it, or give another --cache.")
 
     def entry(self, kind: str, key: str, suffix: str = ".npy") -> Path:
         return self.folder / kind / f"{key}{suffix}"

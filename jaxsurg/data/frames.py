@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -23,6 +23,7 @@ from jaxsurg.storage import digest, fingerprint
 
 FORMAT = 1
 """Part of every key. Raise it when the same file would decode to other frames."""
+MOST_THREADS = 16
 
 
 def usable_cores() -> int:
@@ -55,6 +56,7 @@ class Video:
     track: str
     limit: int | None = field(default=None, kw_only=True)
     """The most steps that are wanted of it."""
+    threads: int = field(default=1, kw_only=True, compare=False)
 
     channels: ClassVar[int] = 3
     dtype: ClassVar[type] = np.uint8
@@ -128,7 +130,7 @@ class Video:
             decoded = (
                 images.decode(images.frames_in(path, self.source.files), wanted, whole)
                 if path.is_dir()
-                else video.decode(path, wanted, edges, whole)
+                else video.decode(path, wanted, edges, whole, self.threads)
             )
             yield from (frame[:, left : left + width] for frame in decoded)
 
@@ -158,6 +160,8 @@ def decode_all(videos: Iterable[Video], size: Sequence[int], cache: Cache, log: 
             yield frame
 
     def fill(v: Video, advance: Callable[[int], None]) -> None:
+        # A video that is most of the work gets as much of the machine.
+        v = replace(v, threads=min(max(round(usable_cores() * pending[v] / sum(pending.values())), 1), MOST_THREADS))
         write_rows(v.entry(size, cache), (pending[v], *size, v.channels), v.dtype, counted(v.frames(size), advance))
         cache.publish(v.entry(size, cache))
 

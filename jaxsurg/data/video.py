@@ -12,6 +12,10 @@ from jaxsurg.errors import InputError
 from jaxsurg.storage import on_bucket
 
 MAX_PIXELS = 8192 * 4320
+INDEXED = ("mov", "matroska")
+"""The containers in which every packet has its display time, and seeking is exact."""
+RUN_UP_S = 10.0
+"""How far before the first wanted frame decoding starts, for streams that refresh a picture gradually."""
 TRACKS = ("COLOR", "DEPTH", "IR")
 """The titles of an Azure Kinect's tracks. Of any other file, the first video track is read."""
 
@@ -118,25 +122,40 @@ def _numbered(container: Any, stream: Any, wanted: np.ndarray, edges: np.ndarray
     """Decoded frames with their numbers.
 
     They are counted, and matched by time where the container keeps display times, so that one the decoder drops does
-    not shift the rest. Where each frame is coded alone, only the wanted ones are decoded.
+    not shift the rest. Where it can be told that no wanted frame depends on a frame, that one is not decoded.
     """
-    stream.codec_context.thread_count = 1
-    if stream.codec_context.codec.intra_only:
-        needed, packets = set(wanted.tolist()), (p for p in container.demux(stream) if p.size and not p.is_discard)
+    context, needed = stream.codec_context, set(wanted.tolist())
+    if context.codec.intra_only:
+        context.thread_type = "SLICE"  # Threads on whole frames would give each one late.
+        packets = (p for p in container.demux(stream) if p.size and not p.is_discard)
         yield from ((n, frame) for n, packet in enumerate(packets) if n in needed for frame in packet.decode())
         return
-    timed, zero, number = container.format.name != "avi", None, -1
-    for frame in container.decode(stream):
-        number += 1
-        if timed and frame.time is not None and not _titled(container):
-            zero = frame.time if zero is None else zero
-            number = max(number, int(edges.searchsorted(frame.time - zero - SLACK_S)))
-        yield number, frame
+    timed, zero, number = container.format.name != "avi" and not _titled(container), None, -1
+    exact = timed and container.format.name.startswith(INDEXED) and np.diff(edges).min() > 2 * SLACK_S
+
+    def place(pts: int) -> int:
+        return int(edges.searchsorted((pts - (zero or 0)) * tick - SLACK_S))
+
+    tick, context.thread_type = float(stream.time_base), "AUTO"
+    if exact and (start_s := edges[wanted[0]] - RUN_UP_S) > 0 and (first := next(container.decode(stream), None)):
+        zero = first.pts
+        container.seek(zero + int(start_s / tick), stream=stream)
+    for packet in container.demux(stream):
+        spare = exact and zero is not None and packet.pts is not None and place(packet.pts) not in needed
+        context.skip_frame = "NONREF" if spare and context.name in ("h264", "hevc") else "DEFAULT"
+        for frame in packet.decode():
+            number += 1
+            if timed and frame.pts is not None:
+                zero = frame.pts if zero is None else zero
+                number = max(number, place(frame.pts))
+            yield number, frame
 
 
-def _pictures(path: Path, wanted: np.ndarray, edges: np.ndarray, track: str, picture: Any) -> Iterator[np.ndarray]:
+def _pictures(
+    path: Path, wanted: np.ndarray, edges: np.ndarray, track: str, picture: Any, threads: int = 1
+) -> Iterator[np.ndarray]:
     with _open(path, track) as (container, stream):
-        done, number, frame = 0, -1, None
+        done, number, frame, stream.codec_context.thread_count = 0, -1, None, threads
         for number, frame in _numbered(container, stream, wanted, edges):
             if repeats := int(wanted.searchsorted(number, side="right")) - done:
                 done += repeats
@@ -148,7 +167,9 @@ def _pictures(path: Path, wanted: np.ndarray, edges: np.ndarray, track: str, pic
         yield from [picture(frame)] * (len(wanted) - done)
 
 
-def decode(path: Path, wanted: np.ndarray, edges: np.ndarray, size: Sequence[int]) -> Iterator[np.ndarray]:
+def decode(
+    path: Path, wanted: np.ndarray, edges: np.ndarray, size: Sequence[int], threads: int = 1
+) -> Iterator[np.ndarray]:
     """The frames with the ascending numbers `wanted`, upright, as RGB of `size` (height, width).
 
     `edges` are the file's `frame_edges`.
@@ -163,7 +184,7 @@ def decode(path: Path, wanted: np.ndarray, edges: np.ndarray, size: Sequence[int
         small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
         return np.rot90(small.to_ndarray(), turns)
 
-    return _pictures(path, wanted, edges, "COLOR", picture)
+    return _pictures(path, wanted, edges, "COLOR", picture, threads)
 
 
 def resized(image: np.ndarray, size: Sequence[int]) -> np.ndarray:

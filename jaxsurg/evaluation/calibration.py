@@ -15,10 +15,8 @@ FLOOR = 1e-5
 THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95)
 
 
-def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
+def tempered(probabilities: Any, temperature: Any) -> Any:
     """As if the logits had been divided by `temperature`. No answer changes."""
-    if temperature == 1:
-        return probabilities
     scaled = (probabilities / probabilities.max(-1, keepdims=True)) ** (1 / temperature)
     return scaled / scaled.sum(-1, keepdims=True)
 

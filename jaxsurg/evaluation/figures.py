@@ -180,7 +180,7 @@ def reliability(runs: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
         axes = figure.subplots()
         for bins in runs.values():
             x, y, share = (np.array([each[key] for each in bins]) for key in ("confidence", "accuracy", "share"))
-            axes.scatter(x, y, 5 + 300 * share, axes.plot(x, y, linewidth=1)[0].get_color())
+            axes.scatter(x, y, 5 + 300 * share, color=axes.plot(x, y, linewidth=1)[0].get_color())
         axes.legend(axes.lines, list(map(short, runs)), frameon=False)
         axes.plot([0, 1], [0, 1], ":", color=GREY)
         axes.set(xlabel="confidence", ylabel="accuracy")

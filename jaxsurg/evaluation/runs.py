@@ -10,9 +10,10 @@ from jaxsurg.data.labels import read_labels
 from jaxsurg.data.paths import natural
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.scoring import Pair
-from jaxsurg.storage import files_in, read_json
+from jaxsurg.storage import files_in, read_format
 
 FORMAT = 2
+EXPORT_FILE = "export.json"
 FOLDERS = {"test": "predictions", "validation": "validation"}
 
 
@@ -20,12 +21,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
     """One of a run's JSON files, unless a later release wrote it."""
     if not path.is_file():
         raise InputError(f"{path.parent} is not a finished run: it has no {path.name}.")
-    content = read_json(path)
-    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
-        raise InputError(f"{path} was not written by jaxsurg.")
-    if content["format"] > FORMAT:
-        raise InputError(f"{path} has format {content['format']}, and this jaxsurg reads up to {FORMAT}. Upgrade it.")
-    return content
+    return read_format(path, FORMAT, "Upgrade it.")
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -66,7 +62,17 @@ class Run:
             yield Pair(name, truth(name), read_labels(file), *fold_and_seed(member))
 
 
+def read_models(folder: Path) -> Run:
+    """A run, or an export, which has the same models and no folds."""
+    if not (folder / EXPORT_FILE).exists():
+        return read_run(folder)
+    names = read_versioned(folder / EXPORT_FILE)["members"]
+    return Run(folder, read_config(folder), {}, {name: read_versioned(folder / name / "model.json") for name in names})
+
+
 def read_run(folder: Path) -> Run:
+    if (folder / EXPORT_FILE).exists():
+        raise InputError(f"{folder} is an export, which can predict and holds no recordings or scores. Give the run.")
     config, folds = read_config(folder), read_versioned(folder / "splits.json")["folds"]
     folders = sorted((seed for fold in folds for seed in files_in(folder / f"fold-{fold}")), key=natural)
     members = {f"{p.parent.name}/{p.name}": p / "model.json" for p in folders if p.name.startswith("seed-")}

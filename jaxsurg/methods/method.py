@@ -11,6 +11,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.recording import Segments
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
+from jaxsurg.methods.portable import Portable
 from jaxsurg.progress import Log
 from jaxsurg.training.damage import Damage
 from jaxsurg.training.engine import Engine
@@ -81,3 +82,6 @@ class Config(Protocol):
 
     def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> Inference:
         """For recordings whose frames are in `cache`."""
+
+    def portable(self, folder: Path, member: Mapping[str, Any], longest_s: float) -> Portable:
+        """Given any member's folder and model.json. `longest_s` limits a model that sees a recording whole."""

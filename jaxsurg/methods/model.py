@@ -14,7 +14,7 @@ from jaxsurg.data.paths import natural
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.calibration import tempered
 from jaxsurg.evaluation.predictions import Prediction, averaged
-from jaxsurg.evaluation.runs import fold_and_seed, read_run
+from jaxsurg.evaluation.runs import fold_and_seed, read_models
 from jaxsurg.methods.configs import load_config, require_valid
 from jaxsurg.methods.early import EarlyConfig
 from jaxsurg.methods.grad import GradConfig
@@ -113,11 +113,11 @@ class Model:
 
 
 def load(run: Path | str, fold: str | None = None, seed: int | None = None, config: Path | str | None = None) -> Model:
-    """Opens a run, or only its members of one fold or seed. It runs no code from the folder.
+    """Opens a run or an export, or only its members of one fold or seed. It runs no code from the folder.
 
     If the run's model is defined in a config file of your own, `config` names that file, which is run.
     """
-    stored = read_run(as_path(run))
+    stored = read_models(as_path(run))
     members = {
         name: member
         for name, member in stored.members.items()

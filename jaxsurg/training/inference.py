@@ -58,7 +58,7 @@ class Predictor:
                 self._compiled = self.lowered.compile()
         return self._compiled(weights, batch, self._feed.resident)
 
-    def __call__(self, weights: Weights, rows: Batch, change: Callable[[Batch], Batch] = dict) -> Iterator[Any]:
+    def __call__(self, weights: Weights, rows: Batch, change: Callable[[Batch], Batch] | None = None) -> Iterator[Any]:
         """The outputs for `rows` as host arrays, a batch at a time. `change` is done to a batch on the devices."""
         weights, count = jax.device_put(weights, self.layout.common), len(next(iter(rows.values())))
         # Members that separate commands trained may have room for different numbers of classes.
@@ -70,14 +70,8 @@ class Predictor:
                 with self._log.timing("waiting for input"):
                     batch = next(batches)
                 with self._log.timing("computing"):
-                    running.append(
-                        (
-                            count - number * self.size,
-                            jax.copy_to_host_async(
-                                self.apply(weights, jax.device_put(change(batch), self.layout.batch))
-                            ),
-                        )
-                    )
+                    outputs = self.apply(weights, jax.device_put(change(batch), self.layout.batch) if change else batch)
+                    running.append((count - number * self.size, jax.copy_to_host_async(outputs)))
                 while len(running) > (IN_FLIGHT if number < numbers - 1 else 0):
                     real, outputs = running.popleft()
                     with self._log.timing("computing"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxsurg.errors import InputError
-from jaxsurg.evaluation.runs import FORMAT, read_config, read_versioned
+from jaxsurg.evaluation.runs import EXPORT_FILE, FORMAT, read_config, read_versioned
 from jaxsurg.progress import Log
 from jaxsurg.storage import PARTIAL, on_bucket, write_json
 from jaxsurg.training.hosts import Hosts
@@ -28,6 +28,8 @@ def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
 def _admit(folder: Path, config: Mapping[str, Any], folds: Mapping[str, Any], in_full: Callable) -> dict[str, Any]:
     """The folds of the run once `folds` are added, unless that would mix two experiments."""
     elsewhere = "Choose another --out, or delete that folder to start again."
+    if (folder / EXPORT_FILE).exists():
+        raise InputError(f"{folder} is an export. Choose another --out.")
     if not (folder / "config.json").exists():
         if any(any(folder.glob(name)) for name in ("results.json", "splits.json", "report.html", "fold-*")):
             raise InputError(f"{folder} holds results and no config.json. {elsewhere}")

@@ -11,10 +11,10 @@ from jaxsurg.data.recording import SLACK_S, Source
 from jaxsurg.errors import InputError
 
 
-def film(path, times, codec="libx264", rate=30, size=(32, 48), pixels="yuv420p", first=0, rotation=0, options=None):
+def film(path, times, codec="libx264", rate=30, size=(32, 48), pixels="yuv420p", first=0, rotation=0, x264=None, options=None):
     """A video whose frames spell their numbers in eight stripes."""
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate)
+        stream = container.add_stream(codec, rate, options={"x264-params": x264} if x264 else None)
         stream.height, stream.width, stream.pix_fmt = *size, pixels
         base = stream.codec_context.time_base = 1 / Fraction(rate) if path.suffix == ".avi" else Fraction(1, 30000)
         if rotation:
@@ -61,6 +61,19 @@ def test_ntsc_rate_and_a_late_first_timestamp(tmp_path, cache, log):
     found, expected = numbers(Source(path), cache, log), showing(times - SLACK_S, 41)
     del found[5], expected[5]  # Frame 30 is late by exactly the slack, so either answer is right.
     assert found == expected
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_seeking_and_skipping_give_the_frames_of_a_plain_decode(tmp_path, name, threads):
+    path = film(tmp_path / name, 3 + np.arange(900) / 30, x264="b-adapt=0:scenecut=0:keyint=100:open-gop=1")
+    with av.open(path) as container:
+        frames = list(container.decode(video=0))
+    assert sum(frame.pict_type == av.video.frame.PictureType.B for frame in frames) > 100
+    for wanted in (np.arange(0, 900, 7), np.array([703, 703, 704, 811, 899])):
+        found = video.decode(path, wanted, video.frame_edges(path), (32, 48), threads)
+        plain = [frames[n].to_ndarray(format="rgb24", interpolation="AREA") for n in wanted]
+        np.testing.assert_array_equal(list(found), plain)
 
 
 def test_variable_rate(tmp_path, cache, log):
@@ -120,4 +133,4 @@ def test_what_a_killed_run_left_is_deleted_once_it_is_old(cache):
     for path in (old, cache.folder / "scratch-1"):
         os.utime(path, (0, 0))
     cache.tidy()
-    assert sorted(cache.folder.rglob("*")) == [fresh.parent, fresh]
+    assert sorted(cache.folder.rglob("*")) == [fresh.parent, fresh, cache.folder / "jaxsurg-cache.json"]

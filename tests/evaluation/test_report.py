@@ -30,7 +30,7 @@ def test_a_run_writes_its_report_figures_and_tables(trained):
     page, results = (run / "report.html").read_text(), json.loads((run / "results.json").read_text())
     assert "ran on simulated data" in page
     assert not re.search(r'(src|href)="(?!data:)', page)
-    assert {p.stem for p in (run / "figures").glob("*.pdf")} == {"ribbons_1", "confusion_1", "curves_1"}
+    assert {p.stem for p in (run / "figures").glob("*.pdf")} == {"ribbons_1", "confusion_1", "curves_1", "reliability"}
     accuracy = rows(run / "tables/scores.csv")[0]
     assert float(accuracy["mean"]) == pytest.approx(results["metrics"]["accuracy"]["mean"], abs=1e-3)
     assert float(accuracy["95% from"]) < float(accuracy["mean"]) < float(accuracy["to"])
@@ -58,7 +58,7 @@ def test_the_page_in_a_browser(trained, tmp_path):
     command = [browser, *flags.split(), f"--user-data-dir={tmp_path}/profile", (tmp_path / "page.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     seen = json.loads(html.unescape(re.search(r'data-seen="(.*?)"', dom)[1]))
-    assert (seen["title"], seen["scripts"], seen["overflow"], len(seen["widths"])) == ("run", 1, False, 3)
+    assert (seen["title"], seen["scripts"], seen["overflow"], len(seen["widths"])) == ("run", 1, False, 4)
     assert min(seen["widths"]) > 300
     assert set(HOSTILE.values()) <= set(seen["cells"])
 
@@ -87,5 +87,5 @@ def test_runs_on_different_labels_are_not_compared(trained, tmp_path):
 
 def test_frames_appear_only_on_request(trained, tmp_path):
     run, data = trained
-    assert jaxsurg.report(run, out=tmp_path, frames=data).read_text().count("<img") == 4
+    assert jaxsurg.report(run, out=tmp_path, frames=data).read_text().count("<img") == 5
     assert (run / "report.html").read_text().count("<img") == 3

@@ -27,8 +27,8 @@ def report(step, traced, compile_it):
     print(json.dumps(row), flush=True)
 
 
-def zeros(shapes):
-    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+def ones(shapes):
+    return jax.tree.map(lambda x: np.ones(x.shape, x.dtype), shapes)
 
 
 def fit(engine, stage, members):
@@ -36,7 +36,7 @@ def fit(engine, stage, members):
     layout = Stacked(16) if stage.stacked else DataParallel(size)
     stepper = Stepper(stage, layout, members[0], 0)
     report(f"{stage.name}, {'stacked' if stage.stacked else 'shared'}", stepper.traced, compiling)
-    weights = layout.split(zeros(stepper.blank.state.weights))[0]
+    weights = layout.split(ones(stepper.blank.state.weights))[0]
     for member in members:
         save_weights(engine.weights_file(member, stage.name), weights, {"step": [1], "loss": [0], "accuracy": [0]})
     return members
@@ -46,7 +46,7 @@ def apply(predictor, weights, batch):
     if predictor.lowered is None:
         predictor.lowered = predictor.jitted.trace(weights, batch, {})
         report("predict", predictor.lowered, compiling)
-    return zeros(predictor.lowered.out_info)
+    return ones(predictor.lowered.out_info)
 
 
 def shapes_of_batch(predictor, rows, _):

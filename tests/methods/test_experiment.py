@@ -130,7 +130,7 @@ def test_ready_made_features_are_read_per_fold(dataset, tmp_path):
 
 
 def test_joint_training_learns_through_the_backbones(simulated, tmp_path):
-    config = tiny("--joint.enabled True --joint.window_s 1.6 --joint.batch 2 --frames.epochs 4")
+    config = tiny("--joint.enabled True --joint.window_s 1.6 --joint.batch 2 --frames.epochs 8")
     assert train(config, simulated, tmp_path / "run", folds=["A"])["complete"]
     member = tmp_path / "run/fold-A/seed-0"
     loss = json.loads((member / "model.json").read_text())["curves"]["joint"]["loss"]

@@ -22,7 +22,10 @@ from tests.helpers import assert_close, normal, probabilities, tiny
 
 @pytest.fixture(scope="module")
 def run(simulated, once):
-    config = tiny("--data.calibrate 0.5 --temporal.steps 200", "grad_online")
+    config = tiny(
+        "--data.calibrate 0.5 --temporal.steps 600 --prior.enabled True --temporal.optimiser.learning_rate 0.01",
+        "grad_online",
+    )
     return (
         once(
             "online", lambda folder: jaxsurg.cross_validate(config, simulated, folder / "run", folds=["A"], quiet=True)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import pytest
 
@@ -118,20 +117,3 @@ def test_the_example_of_a_model_of_your_own(simulated, tmp_path, monkeypatch, ca
     assert main(command) == 2 and "give its --config" in capsys.readouterr().err
     assert main([*command, "--config", str(file)]) == 0
     del BASELINES[(set(BASELINES) - known).pop()]
-
-
-def test_a_run_of_format_1_opens_whole_and_resumes_with_its_own_recipe(tmp_path):
-    folder = shutil.copytree(ROOT / "tests/fixtures/format1", tmp_path / "old")
-    run, data = folder / "run", folder / "pegs"
-    model, stored = jaxsurg.load(run), probabilities(run / "fold-A/seed-0/predictions/A1.csv")
-    assert_close(model.predict(data / "A1.mp4", data / "A1_kinematics.csv").probabilities, stored, 1e-3)
-    accuracy = json.loads((run / "results.json").read_text())["metrics"]["accuracy"]["mean"]
-    assert jaxsurg.report(run).exists() and jaxsurg.score(data, run)["metrics"]["accuracy"]["mean"] == accuracy
-    with pytest.raises(InputError, match=r"prior\.enabled was False and is now True"):
-        jaxsurg.cross_validate(
-            tiny("--frames.width 1 --model.width 4 --model.graph.heads 1 --temporal.steps 60"), data, run
-        )
-    assert (
-        jaxsurg.cross_validate(model.config, data, run, folds=["A"], quiet=True)["metrics"]["accuracy"]["mean"]
-        == accuracy
-    )

@@ -24,7 +24,7 @@ from jaxsurg.training.weights import load_pretrained
 
 
 class Appearance:
-    """A backbone as a function from images to its last maps."""
+    """A backbone with RoIAlign on its last maps."""
 
     def __init__(self, config: EarlyOptions) -> None:
         self.config, dtype = (c := config.appearance), devices.compute_dtype(config.precision)
@@ -55,9 +55,13 @@ class Appearance:
             name, self._from_torch, jax.eval_shape(self._fresh), f"torchvision or timm {self.config.backbone}"
         )
 
-    def maps(self, weights: Weights, frames: Array) -> Array:
+    def people(self, weights: Weights, frames: Array, boxes: Array) -> Array:
+        """(frame, person, feature)"""
         maps: Any = self.network.apply(weights, *self._arguments(views.rgb_view(frames.astype(jnp.float32) / 255)))
-        return maps.reshape(len(frames), *maps.shape[-3:])
+        maps, (height, width) = maps.reshape(len(frames), *maps.shape[-3:]), self.config.size
+        corners = boxes * jnp.array([[[width, height] * 2]]) / 32
+        pooled = jax.vmap(lambda m, b: roi.roi_align(m, b, self.config.bins))(maps, corners)
+        return pooled.reshape(*boxes.shape[:2], -1)
 
 
 class PeopleEncoder:
@@ -81,7 +85,4 @@ class PeopleEncoder:
         return {"frames": frames, "boxes": self.stores["boxes"].rows(recording)}
 
     def encode(self, weights: Weights, batch: Batch) -> Array:
-        maps, (height, width) = self.appearance.maps(weights, batch["frames"]), self.appearance.config.size
-        boxes = batch["boxes"] * jnp.array([[[width, height] * 2]]) / 32
-        pooled = jax.vmap(lambda m, b: roi.roi_align(m, b, self.appearance.config.bins))(maps, boxes)
-        return pooled.reshape(len(maps), *self.shape)
+        return self.appearance.people(weights, batch["frames"], batch["boxes"])

@@ -16,6 +16,8 @@ from jaxsurg.evaluation.runs import Run
 from jaxsurg.methods.early.config import EarlyOptions
 from jaxsurg.methods.early.instances import observed
 from jaxsurg.methods.early.job import EarlyInference, EarlyJob
+from jaxsurg.methods.early.portable import portable
+from jaxsurg.methods.portable import Portable
 from jaxsurg.progress import Log
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
@@ -74,3 +76,6 @@ class EarlyConfig(EarlyOptions):
 
     def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> EarlyInference:
         return EarlyInference(self, run, recordings, cache, log)
+
+    def portable(self, folder: Path, member: Mapping[str, Any], longest_s: float) -> Portable:
+        return portable(self)

@@ -116,7 +116,7 @@ class PriorConfig:
     enabled: bool = True
     evidence_hz: Positive = 2.5
     """How many independent observations a second of the model's output counts for."""
-    temperature: Positive = 2.5
+    temperature: Positive = 4.0
     """Softens the probabilities that result, which would be too sure. It changes no answer."""
 
 
@@ -152,6 +152,16 @@ class GradOptions:
     def online(self) -> bool:
         baseline = BASELINES.get(self.baseline.name or "")
         return baseline.causal if baseline else self.model.causal
+
+    @property
+    def stages(self) -> tuple[str, str]:
+        """The names of those that train the backbones and the temporal model."""
+        return ("joint", "joint") if self.joint.enabled else ("frames", "temporal")
+
+    @property
+    def predicted_s(self) -> float | None:
+        """The length of a window in prediction. None is a whole recording."""
+        return None if self.online else self.joint.window_s if self.joint.enabled else self.temporal.window_s
 
     def numbers(self) -> dict[str, float]:
         values = {name: float(attrgetter(name)(self)) for name in NUMBERS}

@@ -16,7 +16,9 @@ from jaxsurg.data.simulators.pegs import simulate
 from jaxsurg.evaluation.runs import Run
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.job import GradJob
+from jaxsurg.methods.grad.portable import portable
 from jaxsurg.methods.grad.predict import GradInference
+from jaxsurg.methods.portable import Portable
 from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.fusion import ACROSS_TIME
 from jaxsurg.progress import Log
@@ -96,3 +98,6 @@ class GradConfig(GradOptions):
 
     def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> GradInference:
         return GradInference(self, run, recordings, cache, log)
+
+    def portable(self, folder: Path, member: Mapping[str, Any], longest_s: float) -> Portable:
+        return portable(self, folder, member, longest_s)

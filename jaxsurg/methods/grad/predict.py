@@ -31,24 +31,21 @@ ACCELERATOR_STEPS = 4096
 
 
 def temporal_weights(config: GradOptions, folder: Path) -> Weights:
-    weights = load_weights(folder / ("joint.safetensors" if config.joint.enabled else "temporal.safetensors"))
+    weights = load_weights(folder / f"{config.stages[-1]}.safetensors")
     return weights | {"params": {"temporal": weights["params"]["temporal"]}, "batch_stats": {}}
 
 
 def backbone_weights(config: GradOptions, backbones: Backbones, run: Path, member: str) -> Weights:
     if not config.frames.finetune:
         return backbones.init(load_weights(run / FROZEN_FILE))
-    return FrameEncoder.part_of(
-        load_weights(run / member / f"{'joint' if config.joint.enabled else 'frames'}.safetensors")
-    )
+    return FrameEncoder.part_of(load_weights(run / member / f"{config.stages[0]}.safetensors"))
 
 
 class Sequences:
-    """The temporal model's predictions, for recordings of up to `longest` steps. Online, a window is all of one."""
+    """The temporal model's predictions, for recordings of up to `longest` steps."""
 
     def __init__(self, config: GradOptions, longest: int, log: Log) -> None:
-        window_s = config.joint.window_s if config.joint.enabled else config.temporal.window_s
-        self.config, self._window = config, window_steps(None if config.online else window_s, config.data.hz, longest)
+        self.config, self._window = config, window_steps(config.predicted_s, config.data.hz, longest)
         per_device = 1 if devices.on_cpu() else max(ACCELERATOR_STEPS // self._window, 1)
         self._predictor = Predictor(Network(config).predict, {}, per_device, log)
 
@@ -63,10 +60,9 @@ class Sequences:
             self._predictor.reading(inputs.stores), weights, inputs, recordings, self._window, c.online
         )
         for (name, r), (probabilities, attention, used) in zip(recordings.items(), outputs):
-            probabilities = probabilities[:, :count]
             if "transitions" in weights:
-                prior = Prior(c.prior, c.data.hz, weights["transitions"][:count, :count])
-                probabilities = prior.sequence(probabilities, c.online)
+                probabilities = Prior(c.prior, c.data.hz, weights["transitions"]).sequence(probabilities, c.online)
+            probabilities = probabilities[:, :count]
             distrusted = (used[:, 0] < 0.5) & ~r.missing("video", c.online) & ~r.missing("features", c.online)
             yield (
                 name,

@@ -1,7 +1,11 @@
 """A prior on which class follows which, counted in the training labels and applied as in a hidden Markov model."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
+from jaxsurg.evaluation.calibration import tempered
 from jaxsurg.methods.grad.config import PriorConfig
 from jaxsurg.methods.targets import Targets
 
@@ -18,39 +22,40 @@ def transitions(targets: Targets, room: int) -> np.ndarray:
     return (counts / counts.sum(1, keepdims=True)).astype(np.float32)
 
 
+def _loop(step: Callable, carry: Any, rows: np.ndarray, reverse: bool = False) -> tuple[Any, np.ndarray]:
+    """`jax.lax.scan` in NumPy, which need not be compiled for each length."""
+    outputs = np.empty_like(rows)
+    for t in range(len(rows))[:: -1 if reverse else 1]:
+        carry, outputs[t] = step(carry, rows[t])
+    return carry, outputs
+
+
 class Prior:
     """A belief about the class, which each step's probabilities update. Neighbouring steps say much the same, so each
-    counts for less than a whole observation."""
+    counts for less than a whole observation. It works on NumPy's arrays and on JAX's."""
 
-    def __init__(self, config: PriorConfig, hz: float, matrix: np.ndarray) -> None:
-        self._power, self._softening, self._matrix = (
-            min(config.evidence_hz / hz, 1),
-            config.temperature,
-            matrix.astype(float),
-        )
-        self._belief = np.ones(len(matrix))
+    def __init__(self, config: PriorConfig, hz: float, matrix: Any) -> None:
+        self._power, self._softening, self._matrix = min(config.evidence_hz / hz, 1), config.temperature, matrix
+        self._belief = self._known = matrix.any(0).astype(matrix.dtype)
 
-    def _evidence(self, probabilities: np.ndarray) -> np.ndarray:
-        return (probabilities.astype(float) + 1e-5) ** self._power
+    def _evidence(self, probabilities: Any) -> Any:
+        return (probabilities + 1e-5) ** self._power
 
-    def _reported(self, belief: np.ndarray) -> np.ndarray:
-        softened = belief ** (1 / self._softening)
-        return (softened / softened.sum(-1, keepdims=True)).astype(np.float32)
+    def _forward(self, belief: Any, evidence: Any) -> tuple[Any, Any]:
+        belief = belief @ self._matrix * evidence
+        return (belief / belief.sum(),) * 2
 
-    def _advance(self, evidence: np.ndarray) -> np.ndarray:
-        belief = self._belief @ self._matrix * evidence
-        self._belief = belief / belief.sum()
-        return self._belief
+    def _backward(self, later: Any, evidence: Any) -> tuple[Any, Any]:
+        earlier = self._matrix @ (later * evidence)
+        return earlier / earlier.sum(), later
 
     def step(self, probabilities: np.ndarray) -> np.ndarray:
-        return self._reported(self._advance(self._evidence(probabilities)))
+        self._belief, _ = self._forward(self._belief, self._evidence(probabilities))
+        return tempered(self._belief, self._softening)
 
-    def sequence(self, probabilities: np.ndarray, online: bool) -> np.ndarray:
+    def sequence(self, probabilities: Any, online: bool, scan: Callable = _loop) -> Any:
         """Offline, what comes later counts too."""
         evidence = self._evidence(probabilities)
-        beliefs, later = np.array([self._advance(row) for row in evidence]), np.ones(len(self._matrix))
-        for t in () if online else range(len(beliefs) - 1, 0, -1):
-            later = self._matrix @ (later * evidence[t])
-            later /= later.sum()
-            beliefs[t - 1] *= later
-        return self._reported(beliefs)
+        _, beliefs = scan(self._forward, self._known, evidence)
+        later = 1 if online else scan(self._backward, self._known, evidence, reverse=True)[1]
+        return tempered(beliefs * later, self._softening)

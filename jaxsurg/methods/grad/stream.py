@@ -72,8 +72,7 @@ class Stream:
             shapes = jax.eval_shape(self._advance, weights, {}, self._window({}))[1]
             self._states[name] = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
             if (matrix := self._matrices[name]) is not None:
-                count = len(self._members[name]["classes"])
-                self._priors[name] = Prior(self._config.prior, self.hz, matrix[:count, :count])
+                self._priors[name] = Prior(self._config.prior, self.hz, matrix)
 
     def _sized(self, frame: np.ndarray) -> np.ndarray:
         if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
@@ -96,8 +95,8 @@ class Stream:
             own = features.get(name) if isinstance(features, Mapping) else features
             window = self._window({"features": encoded.get(name, encoded.get("", own)), "kinematics": kinematics})
             found, self._states[name] = self._advance(self._weights[0][name], self._states[name], window)
-            found = np.asarray(found)[0, : len(member["classes"])]
-            found = self._priors[name].step(found) if name in self._priors else found
+            found = np.asarray(found)[0]
+            found = (self._priors[name].step(found) if name in self._priors else found)[: len(member["classes"])]
             total[[self.classes.index(c) for c in member["classes"]]] += tempered(found, member.get("temperature", 1.0))
         return total / len(self._members)
 

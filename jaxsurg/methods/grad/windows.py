@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
 
 from jaxsurg.data.align import Aligned
@@ -75,10 +76,21 @@ def training_batch(
     return {name: np.array([w[name] for w in windows]) for name in windows[0]}
 
 
+def window_starts(length: Any, window: int, xp: Any = np) -> Any:
+    """In prediction, windows overlap by half, and the last ends with the recording. `xp` is NumPy or JAX's."""
+    last = jax.core.max_dim(length - window, 0)
+    return xp.minimum(xp.arange((last + window // 2 - 1) // (window // 2) + 1) * (window // 2), last)
+
+
+def taper(window: int) -> np.ndarray:
+    """(step, 1): a window counts for less towards its ends."""
+    return np.minimum(np.arange(1, window + 1), np.arange(window, 0, -1)).astype(np.float32)[:, None]
+
+
 def predict_recordings(
     predictor: Predictor, weights: Weights, inputs: Inputs, recordings: Mapping[str, Aligned], window: int, causal: bool
 ) -> Iterator[Sequence[np.ndarray]]:
-    """The outputs for each recording, from windows that overlap by half and count for less towards their ends."""
+    """The outputs for each recording, as the mean of its tapered windows."""
 
     def cut(name: str, steps: np.ndarray) -> Batch:
         there = {f"has_{store}": ~missing[name][store].take(steps, mode="clip") for store in inputs.stores}
@@ -93,16 +105,16 @@ def predict_recordings(
         }
         for name, r in recordings.items()
     }
-    starts = {name: [*range(0, n - window, window // 2), max(n - window, 0)] for name, n in lengths.items()}
+    starts = {name: window_starts(n, window) for name, n in lengths.items()}
     cuts = [cut(name, at + np.arange(window)) for name in starts for at in starts[name]]
     rows = {name: np.array([each[name] for each in cuts]) for name in cuts[0]}
     outputs = (each for batch in predictor(weights, rows) for each in zip(*batch))
-    taper = np.minimum(np.arange(1, window + 1), np.arange(window, 0, -1)).astype(np.float32)[:, None]
+    shares = taper(window)
     for name, length in lengths.items():
         sums: list[np.ndarray] = []
         for at, output in zip(starts[name], outputs):
-            parts = [np.ones_like(taper), *output]
+            parts = [np.ones_like(shares), *output]
             sums = sums or [np.zeros((max(length, window), x.shape[1]), np.float32) for x in parts]
             for total, x in zip(sums, parts):
-                total[at : at + window] += taper * x
+                total[at : at + window] += shares * x
         yield [total[:length] / sums[0][:length] for total in sums[1:]]

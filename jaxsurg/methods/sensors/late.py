@@ -34,6 +34,7 @@ class Classes:
     def __init__(self, config: SensorsOptions, features: Features) -> None:
         self.config, self.fused = config, len(config.inputs) > 1
         self.head = Head(config.late.dropout, config.late.widths) if self.fused else Head(0.0)
+        self.stage = LateStage.name if self.fused else phases(Network(config, config.inputs[0]))[-1]
         self.stores = {
             name: Store({f"{member}/{i}": x for member, each in members.items() for i, x in each.items()})
             for name, members in features.items()
@@ -57,8 +58,7 @@ class Classes:
     def predict(
         self, predictor: Predictor, run: Path, member: str, recordings: Sequence[str], classes: Sequence[str]
     ) -> Iterator[tuple[str, Prediction]]:
-        stage = LateStage.name if self.fused else phases(Network(self.config, self.config.inputs[0]))[-1]
-        weights = load_weights(run / member / f"{stage}.safetensors")
+        weights = load_weights(run / member / f"{self.stage}.safetensors")
         weights = weights | {"params": {"head": weights["params"]["head"]}, "batch_stats": {}}
         for name in recordings:
             probabilities = np.concatenate(list(predictor.reading(self.stores)(weights, self.rows(member, name))))[

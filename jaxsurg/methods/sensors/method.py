@@ -15,9 +15,11 @@ from jaxsurg.data.simulators.sensors import simulate_sensors
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.by_fold import by_fold, mean_average_precision
 from jaxsurg.evaluation.runs import Run
+from jaxsurg.methods.portable import Portable
 from jaxsurg.methods.sensors.config import INPUTS, SensorsOptions, WeightsConfig
 from jaxsurg.methods.sensors.job import SensorsInference, SensorsJob
 from jaxsurg.methods.sensors.network import Network
+from jaxsurg.methods.sensors.portable import portable
 from jaxsurg.progress import Log
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.optimiser import Optimiser
@@ -91,3 +93,6 @@ class SensorsConfig(SensorsOptions):
 
     def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> SensorsInference:
         return SensorsInference(self, run, recordings, cache, log)
+
+    def portable(self, folder: Path, member: Mapping[str, Any], longest_s: float) -> Portable:
+        return portable(self)

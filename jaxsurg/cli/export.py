@@ -1,0 +1,24 @@
+"""Write a run's models to a folder of their own, with a serialised function that needs only JAX."""
+
+from argparse import ArgumentParser, Namespace
+
+from jaxsurg.cli.predict import declare_models
+
+
+def declare(parser: ArgumentParser) -> None:
+    declare_models(parser)
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    limit = "the longest recording, for a model that sees one whole (default: 3600)"
+    parser.add_argument("--longest-s", type=float, default=3600.0, metavar="S", help=limit)
+
+
+def run(args: Namespace) -> int:
+    from jaxsurg.methods.export import export
+
+    about = export(
+        args.run, args.out, **{name: getattr(args, name) for name in ("fold", "seed", "longest_s", "config")}
+    )
+    print(
+        f"{args.out}: {len(about['members'])} models, which take {' and '.join(about['inputs'])} at {about['hz']:g} Hz."
+    )
+    return 0

@@ -1,0 +1,60 @@
+"""What earlier releases stored must open. The fixtures are never made again: a new format adds its own."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import jaxsurg
+from jaxsurg import InputError
+from jaxsurg.data.cache import Cache
+from tests.fixtures.make_format2 import FILES, FOLDER
+from tests.helpers import ROOT, assert_close, edit, probabilities, tiny
+
+
+def test_a_run_of_format_1_opens_whole_and_resumes_with_its_own_recipe(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/format1", tmp_path / "old")
+    run, data = folder / "run", folder / "pegs"
+    model, stored = jaxsurg.load(run), probabilities(run / "fold-A/seed-0/predictions/A1.csv")
+    assert_close(model.predict(data / "A1.mp4", data / "A1_kinematics.csv").probabilities, stored, 1e-3)
+    accuracy = json.loads((run / "results.json").read_text())["metrics"]["accuracy"]["mean"]
+    assert jaxsurg.report(run).exists() and jaxsurg.score(data, run)["metrics"]["accuracy"]["mean"] == accuracy
+    with pytest.raises(InputError, match=r"prior\.enabled was False and is now True"):
+        jaxsurg.cross_validate(
+            tiny("--frames.width 1 --model.width 4 --model.graph.heads 1 --temporal.steps 60"), data, run
+        )
+    assert (
+        jaxsurg.cross_validate(model.config, data, run, folds=["A"], quiet=True)["metrics"]["accuracy"]["mean"]
+        == accuracy
+    )
+
+
+@pytest.mark.parametrize("name", ["grad-run", "grad", "sensors", "early"])
+def test_a_run_and_exports_of_format_2_predict_as_they_did(name):
+    method = name.removesuffix("-run")
+    assert_close(
+        jaxsurg.load(FOLDER / name).predict(**FILES[method]).probabilities, np.load(FOLDER / f"{method}.npy"), 1e-3
+    )
+
+
+def test_a_run_of_format_2_opens_whole(tmp_path):
+    run, data = shutil.copytree(FOLDER / "grad-run", tmp_path / "run"), FILES["grad"]["video"].parent
+    stored = json.loads((run / "results.json").read_text())
+    again = jaxsurg.cross_validate(jaxsurg.load(run).config, data, run, folds=["A"], quiet=True)
+    assert again["metrics"] == stored["metrics"] and (run / "report.html").exists()
+
+
+@pytest.mark.parametrize(("name", "file"), [("grad", "export.json"), ("grad-run", "fold-A/seed-0/model.json")])
+def test_a_later_format_is_refused(tmp_path, name, file):
+    edit(
+        shutil.copytree(FOLDER / name, tmp_path / name) / file, lambda text: text.replace('"format": 2', '"format": 9')
+    )
+    with pytest.raises(InputError, match=f"{file} has format 9.*Upgrade"):
+        jaxsurg.load(tmp_path / name)
+
+
+def test_a_later_cache_is_refused(cache):
+    (cache.folder / "jaxsurg-cache.json").write_text('{"format": 9}')
+    with pytest.raises(InputError, match=r"has format 9.*another --cache"):
+        Cache(cache.folder)
