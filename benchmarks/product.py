@@ -193,16 +193,12 @@ class Bench:
 
     def stream(self) -> Result:
         """One model that has hardly trained, given 640x480 frames."""
-        folder, run = (
-            fixtures.simulated(self.work, surgeons=2, trials=1, seconds=8),
-            self.work / "runs" / digest(asdict(self.config)),
-        )
+        folder = fixtures.simulated(self.work, surgeons=2, trials=1, seconds=8)
+        run = self.work / "runs" / digest(asdict(self.config))
         cross_validate(self.config, folder, run, folds=["A"], cache=self.cache.folder, report=False, quiet=True)
         start, stream = time.perf_counter(), load(run).stream(self.cache.folder)
-        compile_s, frame = (
-            time.perf_counter() - start,
-            np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8),
-        )
+        compile_s = time.perf_counter() - start
+        frame = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
         row = np.ones(len(stream.columns))
         return measure(lambda: stream.step(frame, row), int, 1, self.seconds) | {"compile_s": compile_s}
 

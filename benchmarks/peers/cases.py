@@ -100,10 +100,8 @@ def temporal(
     )
 
     def single(i: int) -> Callable:
-        forward, groups = (
-            tuning.compile(models[i]),
-            optimiser_groups(config, dict(models[i].named_parameters()), [memories[i]]),
-        )
+        forward = tuning.compile(models[i])
+        groups = optimiser_groups(config, dict(models[i].named_parameters()), [memories[i]])
         step = tuning.training_step(lambda x, k, y: forward(x, k, memories[i](k), y), tuning.adam(*groups))
         return tuning.captured(lambda: step(*(x[i] for x in batch)))
 

@@ -24,10 +24,8 @@ def _fit(step: Any, optimiser: torch.optim.Optimizer, batches: Iterable, steps: 
 def _features(c: Any, folders: list[Path], trains: np.ndarray, held: Tensor | None, tuning: Tuning) -> Tensor:
     """Fine-tunes on the frames that `trains` marks. They are read from JPEG files unless `held` has them."""
     everything, rows = Jpegs(folders), torch.from_numpy(np.flatnonzero(trains))
-    model, steps = (
-        Frames(c, tuning).to(DEVICE, memory_format=tuning.memory_format),
-        -(-int(c.epochs * len(rows)) // c.batch),
-    )
+    model = Frames(c, tuning).to(DEVICE, memory_format=tuning.memory_format)
+    steps = -(-int(c.epochs * len(rows)) // c.batch)
     batches: Iterable
     if held is None:
         parents = {everything.files[i].parent for i in rows}

@@ -59,10 +59,8 @@ class Points(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(c.segments * c.width), _mlp(c.segments * c.width, c.hidden, CLASSES))
         seen = [(torch.arange(1, steps + 1) - i * span).clamp(0, span) for i in range(c.segments)]
         self.built = [list(range(span + 1)) if shared else frames.tolist() for frames in seen]
-        self.graphs, self.seen = (
-            [_graphs(batch, span, people, each) for each in self.built],
-            [x.to(DEVICE) for x in seen],
-        )
+        self.graphs = [_graphs(batch, span, people, each) for each in self.built]
+        self.seen = [x.to(DEVICE) for x in seen]
 
     def forward(self, features: Tensor, places: Tensor, labels: Tensor) -> Tensor:
         features, vectors = F.layer_norm(features.float(), features.shape[3:]) / features.shape[3] ** 0.5, []

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
+from jaxsurg.cli import shared
 from jaxsurg.cli.output import print_json, print_table
 
 TAKES_OVERRIDES = True
@@ -14,9 +15,9 @@ def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="DIR", help="a dataset as downloaded, or a manifest's folder")
     add("--json", action="store_true")
-    add("--exclude", nargs="+", action="extend", default=[], metavar="ID", help="recordings to leave out")
+    shared.declare_exclude(parser)
     add("--picture", metavar="FILE", help="for the timeline (default: runs/check-DIR.png; none with --json)")
-    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    shared.declare_cache(parser)
 
 
 def run(args: Namespace) -> int:

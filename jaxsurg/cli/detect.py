@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from jaxsurg.cli import shared
+
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -12,7 +14,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--threshold", type=float, metavar="P", help="the least score of a box (default: 0.7)")
     add("--model", metavar="NAME|DIR", help="a COCO detector that transformers loads (default: DETR)")
     add("--source-hz", type=float, metavar="N", help="the rate of a folder of frames")
-    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    shared.declare_cache(parser)
 
 
 def run(args: Namespace) -> int:

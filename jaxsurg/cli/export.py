@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from jaxsurg.cli.predict import declare_models
+from jaxsurg.cli import shared
 
 
 def declare(parser: ArgumentParser) -> None:
-    declare_models(parser)
+    shared.declare_models(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
     limit = "the longest recording, for a model that sees one whole (default: 3600)"
     parser.add_argument("--longest-s", type=float, default=3600.0, metavar="S", help=limit)

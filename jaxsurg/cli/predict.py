@@ -2,22 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
+from jaxsurg.cli import shared
 from jaxsurg.errors import InputError
 
 STREAMS = ("video", "depth", "ir", "kinematics", "boxes", "features")
 
 
-def declare_models(parser: ArgumentParser) -> None:
-    """The options that `export` has too."""
-    add = parser.add_argument
-    add("run", metavar="RUN", help="a run, or an export")
-    add("--config", metavar="FILE", help="the config file that defines the run's model, if it is your own")
-    add("--fold", metavar="NAME", help="only this fold's model (default: the average of all)")
-    add("--seed", type=int, metavar="N", help="only this seed's")
-
-
 def declare(parser: ArgumentParser) -> None:
-    declare_models(parser)
+    shared.declare_models(parser)
     add = parser.add_argument
     for stream in STREAMS:
         add(f"--{stream}", metavar="F", help="a file, or a quoted glob of its parts")
@@ -28,7 +20,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--online", action="store_true", help="print each answer, which has seen nothing later; needs an online run")
     add("--abstain", type=float, default=0.0, metavar="P", help="write - for the label where confidence is below P")
     add("--hz", type=float, metavar="N", help="the rate of files that carry no times (default: as in training)")
-    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    shared.declare_cache(parser)
 
 
 def run(args: Namespace) -> int:

@@ -3,6 +3,8 @@
 import shlex
 from argparse import ArgumentParser, Namespace
 
+from jaxsurg.cli import shared
+
 TAKES_OVERRIDES = True
 
 
@@ -12,7 +14,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--config", required=True, metavar="FILE|NAME", help="the config that will be trained")
     add("--data", required=True, metavar="DIR", help="a dataset as downloaded, or a manifest's folder")
     add("--cache", required=True, metavar="PATH", help="a folder, or a URL such as gs://bucket/cache")
-    add("--exclude", nargs="+", action="extend", default=[], metavar="ID", help="recordings to leave out")
+    shared.declare_exclude(parser)
 
 
 def run(args: Namespace) -> int:

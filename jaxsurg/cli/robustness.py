@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from jaxsurg.cli import shared
 from jaxsurg.cli.output import print_table
 
 
@@ -11,8 +12,8 @@ def declare(parser: ArgumentParser) -> None:
     add("--data", metavar="DIR", help="where the run's dataset is, if it has moved")
     add("--only", nargs="+", metavar="NAME", help="only these corruptions or failures")
     add("--sheet", action="store_true", help="write RUN/robustness-examples.png, which shows a frame of the data")
-    add("--config", metavar="FILE", help="the config file that defines the run's model, if it is your own")
-    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    shared.declare_own_model(parser)
+    shared.declare_cache(parser)
 
 
 def run(args: Namespace) -> int:

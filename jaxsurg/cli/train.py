@@ -4,6 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from jaxsurg.cli import shared
+
 TAKES_OVERRIDES = True
 
 
@@ -14,8 +16,8 @@ def declare_run(parser: ArgumentParser, config: str) -> None:
     add("--data", metavar="DIR", help="a dataset as downloaded, or a manifest's folder (default: a demo)")
     add("--out", metavar="DIR", help="a folder, or a URL such as gs://bucket/run (default: one in runs/)")
     add("--folds", nargs="+", metavar="NAME", help="only these folds")
-    add("--exclude", nargs="+", action="extend", default=[], metavar="ID", help="recordings to leave out")
-    add("--cache", metavar="DIR", help="default: $JAXSURG_CACHE, or ~/.cache/jaxsurg")
+    shared.declare_exclude(parser)
+    shared.declare_cache(parser)
     add("--stack", type=int, metavar="N", help="the most models to train at once (default: as many as fit)")
     add("--checkpoint-s", type=float, default=120, metavar="S", help="seconds between checkpoints (default: 120)")
 

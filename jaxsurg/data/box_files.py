@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from jaxsurg.data.labels import TIME_NAMES
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Boxes
 from jaxsurg.data.tables import NUMBER, Table, parse, read_text, sniff
@@ -18,7 +19,6 @@ CORNERS = (
     ("left", "top", "right", "bottom"),
 )
 SIZES = (("x", "y", "w", "h"), ("x", "y", "width", "height"), ("left", "top", "width", "height"))
-TIMES = ("time_s", "time", "timestamp", "t")
 NAMES = ("name", "role", "person", "person_role")
 FRAME_FIELDS = ("frame_id", "frame_index", "frame")
 
@@ -35,7 +35,7 @@ def _places(table: Table) -> list[str]:
 def read_table(path: Path) -> Boxes:
     """A CSV file with a header or, without one, MOT's frame, id, left, top, width, height and confidence."""
     text = read_text(path)
-    layout = sniff(text, {*TIMES, "frame", *(name for names in CORNERS + SIZES for name in names)})
+    layout = sniff(text, {*TIME_NAMES, "frame", *(name for names in CORNERS + SIZES for name in names)})
     if not layout.rows:
         raise InputError(f"{path} is empty. A recording with nobody in it still has the header time_s,x1,y1,x2,y2.")
     if NUMBER.fullmatch(layout.rows[0][0]) and len(layout.rows[0]) >= 7:
@@ -45,13 +45,11 @@ def read_table(path: Path) -> Boxes:
         return Boxes("MOT", corners, _places(table), frames=table.numbers(0) - 1)
     header = parse(path, "\n".join(text.split("\n")[: layout.lines[0] + 1]), layout, has_header=True).header or []
     columns = next((names for names in CORNERS + SIZES if set(names) <= set(header)), None)
-    when, named = (next((n for n in names if n in header), None) for names in ((*TIMES, "frame"), NAMES))
+    when, named = (next((n for n in names if n in header), None) for names in ((*TIME_NAMES, "frame"), NAMES))
     if not columns or not when:
         raise InputError(f"{path} needs a header with time_s or frame, and x1,y1,x2,y2 or x,y,width,height in pixels.")
-    table, places = (
-        parse(path, text, layout, True, [header.index(named)] if named else []),
-        list(map(header.index, columns)),
-    )
+    table = parse(path, text, layout, True, [header.index(named)] if named else [])
+    places = list(map(header.index, columns))
     table = Table(path, header, table.frame.dropna(how="all", subset=places))  # A time alone says that nobody is there.
     values, at = np.column_stack([table.numbers(column) for column in places]), table.numbers(header.index(when))
     names = table.text(header.index(named)).tolist() if named else None
@@ -97,10 +95,8 @@ def read_coco(path: Path, files: Sequence[Path] | None, count: int, hz: float | 
             for a in kept
         ]
         corners = _cornered(np.array([a["bbox"] for a in kept], float).reshape(len(kept), 4))
-        at, places = (
-            np.array([frames[a["image_id"]] for a in kept], float),
-            [f"annotation {a.get('id', '')}" for a in kept],
-        )
+        at = np.array([frames[a["image_id"]] for a in kept], float)
+        places = [f"annotation {a.get('id', '')}" for a in kept]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{path} is not a COCO file of images and annotations ({type(error).__name__}: {error})."

@@ -126,12 +126,10 @@ class Warp:
                 np.floor(centre + reach).clip(-1, side - 1).astype(np.int32),
             ]
         top, bottom, left, right = bounds
-        nearest, corner, rows, columns = (
-            np.full(height * width, NOTHING, np.uint32),
-            top * width + left,
-            bottom - top,
-            right - left,
-        )
+        nearest = np.full(height * width, NOTHING, np.uint32)
+        corner = top * width + left
+        rows = bottom - top
+        columns = right - left
         for i, j in np.ndindex(rows.max(initial=-1) + 1, columns.max(initial=-1) + 1):
             covering = np.flatnonzero((rows >= i) & (columns >= j))
             np.minimum.at(nearest, corner[covering] + (i * width + j), keys[covering])

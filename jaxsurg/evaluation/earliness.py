@@ -43,10 +43,8 @@ def earliness(run: Run, side: str, confident: float) -> dict[str, Any]:
         return ratio(200 * true * given, true + given, answers)
 
     instances = ["member", "recording", "instance"]
-    starts, sure = (
-        answers.drop_duplicates(instances),
-        answers[answers["confidence"] >= confident].drop_duplicates(instances),
-    )
+    starts = answers.drop_duplicates(instances)
+    sure = answers[answers["confidence"] >= confident].drop_duplicates(instances)
     reached = pd.Series(100.0 * starts.set_index(instances).index.isin(sure.set_index(instances).index), starts.index)
     return found | {
         "headline": ["macro_f1", "accuracy"],

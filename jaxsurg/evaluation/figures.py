@@ -154,10 +154,8 @@ def bands(lines: Mapping[str, Mapping[str, Mapping[str, float]]], across: str, u
     with _figure(3.2, 6) as figure:
         axes = figure.subplots()
         for points in lines.values():
-            x, (value, low, high) = (
-                list(map(float, points)),
-                ([p[k] for p in points.values()] for k in ("value", "low", "high")),
-            )
+            x = list(map(float, points))
+            value, low, high = ([p[k] for p in points.values()] for k in ("value", "low", "high"))
             axes.fill_between(x, low, high, color=axes.plot(x, value)[0].get_color(), alpha=0.2, linewidth=0)
         axes.set(xlabel=across, ylabel=up)
         axes.legend(axes.lines, list(map(short, lines)), frameon=False)

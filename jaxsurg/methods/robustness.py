@@ -138,29 +138,23 @@ def robustness(
         memory.advising("predicting", "Free the devices, and resume."),
         exclusive(model.folder, log, hosts.leads),
     ):
-        folds, excluded = (
-            list(dict.fromkeys(fold_and_seed(name)[0] for name in members)),
-            splits.get("data", {}).get("exclude", ()),
-        )
+        folds = list(dict.fromkeys(fold_and_seed(name)[0] for name in members))
+        excluded = splits.get("data", {}).get("exclude", ())
         checked = sharing.open_checked(as_path(data), model.config.data, store, folds, excluded, hosts)
         checked.require_sound()
         if changed := [
             fold.name for fold in checked.folds if checked.describe(fold)["data"] != stored.folds[fold.name]["data"]
         ]:
             raise InputError(f"{data} is not the data of {run}: the recordings or labels of fold {changed[0]} differ.")
-        names, recordings = (
-            _names(checked.streams, only),
-            {i: checked.recordings[i] for ids in members.values() for i in ids},
-        )
+        names = _names(checked.streams, only)
+        recordings = {i: checked.recordings[i] for ids in members.values() for i in ids}
         videos = [video for r in recordings.values() for video in r.videos.values()]
         require_space({store.folder: room_for(videos, model.config.frame_size, store)})
         sharing.decode(videos, model.config.frame_size, store, hosts, log)
         inference = model.config.inference(model.folder, recordings, store, Log(quiet=True))
         for member in hosts.share(list(members)):
-            file, truths = (
-                model.folder / member / FILE,
-                {i: model.config.scored(recordings[i]) for i in members[member]},
-            )
+            file = model.folder / member / FILE
+            truths = {i: model.config.scored(recordings[i]) for i in members[member]}
             found = read_json(file) if file.exists() else {}
             pending = {name: damage for name, damage in _conditions(names) if name not in found}
             with log.bar(f"Robustness of {member}", len(pending), "conditions") as advance:

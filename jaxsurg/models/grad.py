@@ -126,10 +126,8 @@ class Grad(nn.Module):
         branches = []
         for view, x in enumerate(() if features is None else jnp.unstack(features, axis=1)):
             branches.append(Encoder(c, True, self.dtype, name=f"view{view}")(x, valid, known))
-        views, arms = (
-            len(branches),
-            {"kinematics": True} if left is None else {"left": left[None], "right": ~left[None]},
-        )
+        views = len(branches)
+        arms = {"kinematics": True} if left is None else {"left": left[None], "right": ~left[None]}
         if kinematics is not None:
             branches += [
                 Encoder(c, False, self.dtype, name=n)(kinematics * own, valid, known) for n, own in arms.items()

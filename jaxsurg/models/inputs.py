@@ -53,10 +53,8 @@ class Sound(nn.Module):
 
     @nn.compact
     def __call__(self, features: Float[Array, "t view c"], valid: Bool[Array, "t"], habits: Array) -> Bool[Array, "t"]:
-        x, seen = (
-            with_past(self, "features", features.reshape(len(features), -1), LAG),
-            with_past(self, "seen", valid, LAG),
-        )
+        x = with_past(self, "features", features.reshape(len(features), -1), LAG)
+        seen = with_past(self, "seen", valid, LAG)
         near, far = (jnp.square(x[LAG:] - x[LAG - lag : -lag]).mean(1, keepdims=True) for lag in (1, LAG))
         motion, count = _recent_mean(self, "motion", near, valid & seen[LAG - 1 : -1], self.steps // 4)
         changes, compared = _recent_mean(self, "changes", jnp.hstack([near, far]), valid & seen[:-LAG], self.steps)

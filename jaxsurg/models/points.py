@@ -64,10 +64,8 @@ class PointTransformer(nn.Module):
             self._dense(n, nodes.shape[-1], self.width, False)(nodes) for n in ("value", "key", "query")
         )
         place_in, place_out = self._dense("place1", 3, self.hidden), self._dense("place2", self.hidden, self.width)
-        score_in, score_out = (
-            self._dense("score1", self.width, self.hidden),
-            self._dense("score2", self.hidden, self.width),
-        )
+        score_in = self._dense("score1", self.width, self.hidden)
+        score_out = self._dense("score2", self.hidden, self.width)
         senders, receivers = Terms(value, -score_in(key, False)), score_in(query, False)
 
         def along(offsets: Array) -> Terms:

@@ -11,7 +11,9 @@ from jaxsurg.data.recording import SLACK_S, Source
 from jaxsurg.errors import InputError
 
 
-def film(path, times, codec="libx264", rate=30, size=(32, 48), pixels="yuv420p", first=0, rotation=0, x264=None, options=None):
+def film(
+    path, times, codec="libx264", rate=30, size=(32, 48), pixels="yuv420p", first=0, rotation=0, x264=None, options=None
+):
     """A video whose frames spell their numbers in eight stripes."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate, options={"x264-params": x264} if x264 else None)

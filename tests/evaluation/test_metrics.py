@@ -38,10 +38,8 @@ def test_f1_matches_its_definition(pair, background):
 
 @given(pairs)
 def test_frame_scores_match_scikit_learn(pair):
-    scores, options = (
-        Counts.of(*pair, 4).scores(),
-        {"labels": np.unique(pair[0]), "average": "macro", "zero_division": 0},
-    )
+    scores = Counts.of(*pair, 4).scores()
+    options = {"labels": np.unique(pair[0]), "average": "macro", "zero_division": 0}
     for name in ("precision", "recall", "f1", "jaccard"):
         assert scores[f"macro_{name}"] == pytest.approx(100 * getattr(metrics, f"{name}_score")(*pair, **options))
     assert scores["accuracy"] == scores["of1"] == pytest.approx(100 * metrics.f1_score(*pair, average="micro"))

@@ -80,8 +80,9 @@ def test_many_windows_a_frozen_backbone_and_a_model_that_sees_all(simulated, tmp
     files = {"video": simulated / "A1.mp4"} if name == "grad" else {"kinematics": simulated / "A1_kinematics.csv"}
     function, inputs = function_of(tmp_path / "out"), inputs_of(about, **files)
     assert_close(function(inputs), jaxsurg.load(tmp_path / "run").predict(**files).probabilities)
+    assert about["most_steps"] == (192 if name == "lstm" else None)
     if name == "lstm":
-        with pytest.raises(ValueError, match="steps <= 192"):
+        with pytest.raises(ValueError, match="shape"):
             function({"kinematics": np.tile(inputs["kinematics"], (2, 1))})
 
 

@@ -14,10 +14,8 @@ LAYOUT = "MS-TCN's, with features/ and groundTruth/"
 def read(folder: Path, config: DataConfig) -> Dataset | None:
     if not (folder / "groundTruth").is_dir():
         return None
-    hz, labels = (
-        config.source_hz or config.hz,
-        {p.stem: p for p in sorted(folder.glob("groundTruth/[!.]*.txt"), key=natural)},
-    )
+    hz = config.source_hz or config.hz
+    labels = {p.stem: p for p in sorted(folder.glob("groundTruth/[!.]*.txt"), key=natural)}
     recordings = tuple(
         Recording(
             name,

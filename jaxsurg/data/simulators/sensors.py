@@ -77,11 +77,9 @@ def simulate_sensors(
         for case in (f"case{n + 1}" for n in range(cases)):
             rng = np.random.default_rng([seed, int(case[4:])])
             edges = np.cumsum([0, *np.round(phase_s * rng.uniform(0.8, 1.25, len(PHASES)) * FPS) / FPS])
-            habits, light, scrubs = (
-                rng.random((len(PHASES), 4, 2)),
-                rng.uniform(0.9, 1.1, 3),
-                rng.normal((60, 150, 120), 12),
-            )
+            habits = rng.random((len(PHASES), 4, 2))
+            light = rng.uniform(0.9, 1.1, 3)
+            scrubs = rng.normal((60, 150, 120), 12)
             spans = [f"{start:.1f},{end:.1f},{phase}" for start, end, phase in zip(edges, edges[1:], PHASES)]
             (scratch / f"{case}.csv").write_text("\n".join(["start_s,end_s,label", *spans, ""]))
             for view, yaw in list(VIEWS.items())[:views]:

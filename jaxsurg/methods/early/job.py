@@ -48,10 +48,8 @@ class EarlyJob:
         c, m, (_, people, _) = self.config, self.config.model, next(iter(self.people.boxes.values())).shape
         features = c.appearance.bins**2 * self.appearance.channels * (m.nodes != "positions")
         if features:
-            frames, room = (
-                sum(map(len, self.people.steps.values())),
-                room_for(self.videos, c.appearance.size, self.engine.cache),
-            )
+            frames = sum(map(len, self.people.steps.values()))
+            room = room_for(self.videos, c.appearance.size, self.engine.cache)
             flops = (
                 frames * VGG_FLOPS_PER_PIXEL * c.appearance.size[0] * c.appearance.size[1] / c.appearance.narrowing**2
             )

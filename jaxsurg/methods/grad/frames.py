@@ -50,19 +50,15 @@ class Backbones:
         """One network's pretrained variables. Frozen random ones are fixed, since all members share their features."""
         if self.config.weights is None:
             return None if self.config.finetune else jax.device_get(jax.jit(self._fresh)(jax.random.key(0)))
-        shapes, kind = (
-            jax.eval_shape(self._fresh, jax.random.key(0)),
-            f"torchvision or timm ResNet-18 of width {self.config.width}",
-        )
+        shapes = jax.eval_shape(self._fresh, jax.random.key(0))
+        kind = f"torchvision or timm ResNet-18 of width {self.config.width}"
         return load_pretrained(self.config.weights, resnet.from_torch, shapes, kind)
 
     @cached_property
     def key(self) -> str:
         """A hash of all but the weights that turns frames into features, this code included."""
-        c, code = (
-            self.config,
-            [inspect.getsource(module) for module in (conv_norm, resnet, views, sys.modules[__name__])],
-        )
+        c = self.config
+        code = [inspect.getsource(module) for module in (conv_norm, resnet, views, sys.modules[__name__])]
         settings = c.views, c.size, c.crop, c.wavelet, c.fourier_log, c.width, jnp.dtype(self.network.dtype).name
         return digest(settings, code)
 

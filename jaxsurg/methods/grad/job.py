@@ -44,6 +44,7 @@ class GradJob:
         robot = (["left arm", "right arm"] if config.model.arms else ["kinematics"]) * ("kinematics" in data.streams)
         self.columns, views = next(iter(data.recordings.values())).columns, self._views()
         self.nodes = [] if config.baseline.name else [*views, *robot]
+        self._backbone_bytes = 4 * RESNET_PARAMETERS * (config.frames.width / 64) ** 2 * len(config.frames.views)
         if config.joint.enabled and not self.videos:
             raise InputError("joint.enabled trains on frames, and this run reads no video.")
         if self.videos:
@@ -64,24 +65,21 @@ class GradJob:
         c, recordings = self.config.frames, self.data.recordings
         steps, key = sum(r.steps for r in recordings.values()), digest(asdict(c), [v.key for v in self.videos.values()])
         flops = steps * len(c.views) * c.pixels * RESNET_FLOPS_PER_PIXEL * (c.width / 64) ** 2
-        weights, features = (
-            4 * RESNET_PARAMETERS * (c.width / 64) ** 2 * len(c.views),
-            16 * c.width * len(c.views) * steps,
-        )
+        features = 16 * c.width * len(c.views) * steps
         if self.videos:
             yield Work(digest(c.size, list(self.videos)), 0, room_for(self.videos.values(), c.size, self.engine.cache))
         for member in self.members:
             own = digest(asdict(self.config), member.name, member.numbers)
             if self.videos and c.finetune:
                 shared = own if self.config.joint.enabled else digest(key, member.fold.train, member.seed)
-                yield Work(shared, (3 * c.epochs + 1) * flops, weights + features, trains=True)
+                yield Work(shared, (3 * c.epochs + 1) * flops, self._backbone_bytes + features, trains=True)
             elif self.videos:
                 yield Work(key, flops, features)
             passes = (self.config.temporal.steps or FEWEST_STEPS) * self.config.temporal.batch * 6 * self._parameters
             window = window_steps(
                 self.config.temporal.window_s, self.config.data.hz, max(r.steps for r in recordings.values())
             )
-            size = 4 * self._parameters + weights * bool(self.videos and c.finetune)
+            size = 4 * self._parameters + self._backbone_bytes * bool(self.videos and c.finetune)
             yield Work(own, passes * window * SMALL_MODEL_COST, size, trains=not self.config.joint.enabled)
 
     @cached_property
@@ -97,7 +95,7 @@ class GradJob:
         _ = self.backbones.start  # Fetches the weights, so that a run without them stops before it decodes.
         work, c = distinct(self.work()), self.config.frames
         # Two checkpoints and one being written, each with Adam's two moments.
-        saving = 9 * 4 * RESNET_PARAMETERS * (c.width / 64) ** 2 * len(c.views) * c.finetune
+        saving = 9 * self._backbone_bytes * c.finetune
         require_space({self.engine.cache.folder: int(sum(each.size for each in work)), self.engine.folder: int(saving)})
 
     def _video_features(self) -> dict[Member, Mapping[str, Path]]:
@@ -137,10 +135,8 @@ class GradJob:
         longest = max((self.data.recordings[i].steps for fold in self.data.folds for i in fold.held_out), default=1)
         sequences = Sequences(self.config, longest, engine.log)
         for member in engine.hosts.share(members):
-            classes, weights = (
-                self.targets[member.fold].classes,
-                temporal_weights(self.config, engine.folder / member.name),
-            )
+            classes = self.targets[member.fold].classes
+            weights = temporal_weights(self.config, engine.folder / member.name)
             yield Trained(
                 member, classes, self.nodes, sequences.predict(weights, inputs[member], held_out[member], classes)
             )

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxsurg import options
+from jaxsurg.errors import InputError
 from jaxsurg.methods.grad import losses
 from jaxsurg.methods.grad.config import VIEWS, GradOptions
 from jaxsurg.models.baselines import BASELINES
@@ -82,9 +84,12 @@ class Sequence(nn.Module):
         parts = [
             dropout(self, c.model.video_dropout * (name == "features"), y.reshape(len(y), -1)) for name, y in x.items()
         ]
-        *earlier, logits = BASELINES[str(c.baseline.name)](c.baseline, dtype, name="grad")(
-            jnp.hstack(parts), valid, known
-        )
+        model = BASELINES[str(c.baseline.name)](c.baseline, dtype, name="grad")
+        *earlier, logits = stages = model(jnp.hstack(parts), valid, known)
+        try:
+            chex.assert_shape(list(stages), (len(valid), len(known)))
+        except AssertionError as error:
+            raise InputError(f"{c.baseline.name} must return a list of logits of (time, class). {error}") from error
         others = jnp.stack([logits, *earlier], 1)[:, 1:]
         return Output(logits, others, others[..., :0], logits[:, :0], 0)
 

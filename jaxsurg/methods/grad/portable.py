@@ -43,10 +43,8 @@ def _sequence(config: GradOptions, window: int, weights: Weights, inputs: Batch)
 
 
 def portable(config: GradOptions, folder: Path, member: Mapping[str, Any], longest_s: float) -> Portable:
-    backbones, trained = (
-        Backbones(config.frames, devices.compute_dtype(config.precision)),
-        temporal_weights(config, folder),
-    )
+    backbones = Backbones(config.frames, devices.compute_dtype(config.precision))
+    trained = temporal_weights(config, folder)
     has_video, whole = "video" in member["streams"], config.predicted_s is None
     window = window_steps(config.predicted_s, config.data.hz, longest_s * config.data.hz if whole else sys.maxsize)
     tuned = has_video and config.frames.finetune

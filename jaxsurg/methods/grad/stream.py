@@ -33,10 +33,8 @@ class Stream:
         first = next(iter(members.values()))
         self.hz, self.classes, self.columns = config.data.hz, classes, tuple(first["columns"])
         self._config, self._members, self._streams = config, members, first["streams"]
-        self._network, self._backbones = (
-            Network(config),
-            Backbones(config.frames, devices.compute_dtype(config.precision)),
-        )
+        self._network = Network(config)
+        self._backbones = Backbones(config.frames, devices.compute_dtype(config.precision))
         weights = {name: temporal_weights(config, run / name) for name in members}
         self._matrices = {name: each.get("transitions") for name, each in weights.items()}
         self._shapes = {name: each[name]["mean"].shape for each in weights.values() for name in INPUTS if name in each}

@@ -64,13 +64,11 @@ class ClipStage:
         whole: bool,
         start: Callable[[Member], Weights | None],
     ) -> None:
-        self.encoder, self.network, self.targets, self.whole, self._start = (
-            encoder,
-            encoder.network,
-            targets,
-            whole,
-            start,
-        )
+        self.encoder = encoder
+        self.network = encoder.network
+        self.targets = targets
+        self.whole = whole
+        self._start = start
         self.training, c = self.network.config.training, self.network.config.clips
         self.name = phases(self.network)[-1] if whole else phases(self.network)[0]
         self.stores, self.items, self.head = encoder.stores, self.training.batch, Head(self.training.dropout)

@@ -117,10 +117,8 @@ class Search:
             test = score_pairs(own, convention)["metrics"].get(self.metric, {}).get("mean")
             rows.append({"fold": fold, "run": f"{folder.name}/{name}", **chosen, "validation": score, "test": test})
             pairs += own
-        metrics, simulated = (
-            score_pairs(pairs, convention)["metrics"],
-            read_versioned(run.folder / "results.json")["simulated"],
-        )
+        metrics = score_pairs(pairs, convention)["metrics"]
+        simulated = read_versioned(run.folder / "results.json")["simulated"]
         table = pd.DataFrame([*rows, {"fold": "all", "test": metrics.get(self.metric, {}).get("mean")}])
         text = f"Each fold's best of {self.trials} trials, by {self.metric} on its own validation groups, in percent."
         summary = {"rows": rows, "metrics": metrics, "complete": True}
