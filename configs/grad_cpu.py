@@ -9,5 +9,5 @@ def get_config() -> GradConfig:
         frames=FramesConfig(size=(96, 128), crop=None, finetune=False),
         # ImageNet features are easy to memorise and say little about a gesture, so the model sees less of them.
         model=ModelConfig(video_dropout=0.9),
-        augment=AugmentConfig(hide_video=0.7),
+        augment=AugmentConfig(hide_video=0.7, hide_s=10.0),
     )

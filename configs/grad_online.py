@@ -3,13 +3,12 @@
 The prior and the smoothing loss are off, since without the future they make it late at every change.
 """
 
-from jaxsurg.methods.grad import AugmentConfig, GradConfig, LossConfig, ModelConfig, PriorConfig
+from jaxsurg.methods.grad import GradConfig, LossConfig, ModelConfig, PriorConfig
 
 
 def get_config() -> GradConfig:
     return GradConfig(
         model=ModelConfig(causal=True, refine_layers=7),
         loss=LossConfig(smoothing=0.0),
-        augment=AugmentConfig(hide_video=0.4),
         prior=PriorConfig(enabled=False),
     )

@@ -86,12 +86,12 @@ class AugmentConfig:
     """Standard deviation of a gain on each standardised kinematics column."""
     shift: NonNegative = 0.2
     """Standard deviation of an offset on each standardised kinematics column."""
-    hide_video: Rate = 0.5
+    hide_video: Rate = 0.4
     """The share of time for which fusion sees no video, if there is kinematics."""
     hide_kinematics: Rate = 0.1
     """The share for which it sees no kinematics, so that it can do without. It never loses both."""
-    hide_s: Positive = 10.0
-    """Length of the spans that are hidden."""
+    hide_s: Positive = 200.0
+    """Length of the spans that are hidden. Within a short one, the model would lean on the video either side."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +145,8 @@ class GradOptions:
     joint: JointConfig = field(default_factory=JointConfig)
     relative_kinematics: bool = True
     """Whether kinematics come with a copy standardised over nearby steps, which hides a surgeon's own range."""
+    vote: bool = True
+    """Whether a fused model's prediction is the geometric mean of its fusion's and each present stream's own."""
     precision: Precision = "auto"
     """Of activations. auto is bfloat16 on accelerators and float32 on a CPU."""
 

@@ -35,10 +35,19 @@ def _on(number: Any) -> bool:
     return isinstance(number, jax.Array) or bool(number)
 
 
+def _voted(output: Output, there: Mapping[str, Array]) -> Array:
+    """The mean logits of the fusion and of each stream that is there. A stream's nodes share its vote."""
+    video, robot = (x.mean(1) for x in jnp.split(output.branch_logits, [output.views], 1))
+    seen, felt = (there[name][:, None] for name in INPUTS)
+    return (output.logits + seen * video + felt * robot) / (1.0 + seen + felt)
+
+
 class Sequence(nn.Module):
     """From one window's raw inputs to the model's output, and whether it used the video at each step."""
 
     config: GradOptions
+    voters: bool = False
+    """Whether each node's own classifier has been trained."""
 
     def _spans(self, key: PRNGKeyArray, steps: int) -> Array:
         """A number in [0, 1) for each step, which stays the same over spans of `hide_s`."""
@@ -77,6 +86,8 @@ class Sequence(nn.Module):
             arms = jnp.tile(constants["left"], 1 + c.relative_kinematics) if "left" in constants else None
             inputs = x.get("features"), x.get("kinematics"), valid, constants["known"]
             output = Grad(c.model, dtype, name="grad")(*inputs, shown if len(x) > 1 else None, arms)
+            if key is None and c.vote and len(x) > 1 and self.voters:
+                output = output._replace(logits=_voted(output, there))
         return output, ({"features": valid} | there)["features"]
 
     def _baseline(self, x: Mapping[str, Array], valid: Array, known: Array, dtype: Any) -> Output:
@@ -124,7 +135,7 @@ class Network:
         variables = {"params": {"grad": weights["params"]["temporal"]["params"]}, **stream}
         dropout_key, key = (None, None) if key is None else jax.random.split(key)
         rngs = {} if dropout_key is None else {"dropout": dropout_key}
-        return Sequence(self.configured(weights)).apply(
+        return Sequence(self.configured(weights), bool(self.config.loss.branches)).apply(
             variables, weights, window, key, rngs=rngs, mutable=list(stream) or False
         )
 
