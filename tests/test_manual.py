@@ -33,7 +33,7 @@ def files(request, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     pegs, text = Path(shutil.copytree(request.getfixturevalue("simulated"), "pegs")), page.read_text()
     names = dict.fromkeys(("Suturing", "JIGSAWS/Suturing", "jigsaws_features", "MISAW", "Cholec80", "study"), pegs)
-    names |= dict.fromkeys(("new.mp4", "new.avi"), pegs / "A1.mp4")
+    names |= dict.fromkeys(("new.mp4", "new.avi", "room.mp4"), pegs / "A1.mp4")
     edit(pegs / "manifest.csv", lambda text: text.replace("\nC2,", "\nSuturing_G001,"))
     if page.stem == "sensors":
         names |= {"study": (rooms := request.getfixturevalue("rooms")), "new.mkv": rooms / "case1_surgical.mkv"}
@@ -50,6 +50,8 @@ def files(request, tmp_path, monkeypatch, page):
         Path(name).symlink_to(target.absolute())
     for name in ("new.txt", "new.csv"):
         shutil.copy(pegs / "A1_kinematics.csv", name)
+    Path("configs").symlink_to(ROOT / "configs")
+    Path("X3D_M.pyth").touch()
     Path("my_config.py").write_text((ROOT / "configs/grad.py").read_text())
     if page.stem in ("robustness", "export", "scores"):
         run = request.getfixturevalue("trained")[0]
@@ -69,7 +71,6 @@ def run_command(line, capsys):
         # Launchers only say what they would do. The benchmarks have tests of their own, and here only parse.
         launches = words[2].startswith("launch")
         words = shlex.split(line.replace(" -- ", " --dry-run -- "), comments=True) if launches else [*words, "--help"]
-        shutil.copytree(ROOT / "launch", "launch", dirs_exist_ok=True)
         subprocess.run([sys.executable, *words[1:]], check=True, env={"PYTHONPATH": str(ROOT)})
         return
     assert words[0] == "jaxsurg", line
@@ -82,10 +83,10 @@ def run_command(line, capsys):
 
 
 @pytest.mark.manual
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
 def test_the_commands_run(page, files, monkeypatch, capsys):
     load_file, expanded = configs.load_file, Sweep.expanded
-    monkeypatch.setattr(configs, "load_file", lambda *arguments: shrunk(load_file(*arguments)))
+    monkeypatch.setattr(configs, "load_file", lambda *a: load_file(*a) if a[1] == "sweeps" else shrunk(load_file(*a)))
     monkeypatch.setattr(Sweep, "expanded", lambda *arguments: expanded(*arguments)[:1])
     for language, text in blocks(page):
         if language == "sh":

@@ -40,7 +40,7 @@ class Shape:
 
     @property
     def features(self) -> int:
-        return 2048 // self.narrowing
+        return 2048 // self.narrowing if self.name == "x3d_m" else 32 * (64 // self.narrowing)
 
 
 def _pointwise(inputs: int, outputs: int, name: str, stride: int = 1, **options: Any) -> ConvNorm:

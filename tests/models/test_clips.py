@@ -58,3 +58,10 @@ def test_unmatched_tensors_are_refused(tmp_path, change, cause):
 def test_a_fourth_channel_starts_as_the_mean_of_the_colours():
     stem = with_fourth_channel(from_torch("x3d_m", seeded("x3d_m")))["params"]["stem_space"]
     assert_close(stem[:, :, :, 3], stem[:, :, :, :3].mean(3))
+
+
+@pytest.mark.parametrize("name", ["resnet50", "i3d", "x3d_m"])
+def test_a_narrowing_that_divides_no_width_gives_the_stated_features(name):
+    network = Backbone(Shape(name, 3, 1))
+    features, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), np.zeros((1, 2, 8, 8, 3), np.float32))
+    assert features.shape == (1, network.shape.features)

@@ -28,15 +28,16 @@ class Appearance:
 
     def __init__(self, config: EarlyOptions) -> None:
         self.config, dtype = (c := config.appearance), devices.compute_dtype(config.precision)
+        stem = 64 // c.narrowing
         self.network, self._from_torch = {
             "vgg16": (vgg.VGG16(c.narrowing, dtype), vgg.from_torch),
-            "resnet18": (resnet.ResNet18(64 // c.narrowing, dtype, pooled=False), resnet.from_torch),
+            "resnet18": (resnet.ResNet18(stem, dtype, pooled=False), resnet.from_torch),
             "resnet50": (
                 clips.Backbone(clips.Shape("resnet50", c.narrowing), dtype, pooled=False),
                 lambda t: clip_weights.from_torch("resnet50", t),
             ),
         }[c.backbone]
-        self.channels = (2048 if c.backbone == "resnet50" else 512) // c.narrowing
+        self.channels = {"vgg16": 512 // c.narrowing, "resnet18": 8 * stem, "resnet50": 32 * stem}[c.backbone]
         code = [inspect.getsource(module) for module in (clips, conv_norm, resnet, roi, vgg, sys.modules[__name__])]
         self.key = digest(asdict(c) | {"weights": None}, jnp.dtype(dtype).name, code)
 
