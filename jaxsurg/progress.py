@@ -99,7 +99,7 @@ class Log:
             bar.advance(task, amount)
             last_note = f", {note}" if note else last_note
             left = timedelta(seconds=round(max(total - bar.tasks[0].completed, 0) / rate()))
-            status = f"{rate():,.0f} {unit}/s, {left} left{last_note}"
+            status = f"{rate():,.{2 * (rate() < 10)}f} {unit}/s, {left} left{last_note}"
             bar.update(task, status=status)
             if bar.disable and time.perf_counter() - logged > LOG_EVERY_S:
                 logged = time.perf_counter()
@@ -107,4 +107,4 @@ class Log:
 
         with bar:
             yield advance
-        self.say(f"{title}: {time.perf_counter() - started:.1f} s, {rate():,.0f} {unit}/s{last_note}")
+        self.say(f"{title}: {time.perf_counter() - started:.1f} s, {rate():,.{2 * (rate() < 10)}f} {unit}/s{last_note}")
