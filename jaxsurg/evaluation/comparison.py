@@ -85,11 +85,12 @@ def write_comparison(
             listed[-1] |= {"metrics": {metric: _score(results[row], metric) for metric in metrics}}
             listed[-1] |= _paired(results[row], reference, read_run(row.run).groups, metrics[0])
             listed[-1] |= {"cost": results[row]["cost"]} if "cost" in results[row] else {}
-    text = f"Percentages. ± is the standard deviation over {'folds' if 'headline' in first else 'seeds'}."
+    table = pd.DataFrame([_cells(row, metrics) for row in listed]).dropna(axis=1, how="all")
+    spread = f" ± is the standard deviation over {'folds' if 'headline' in first else 'seeds'}."
+    text = "Percentages." + spread * any(column.endswith("±") for column in table)
     for paired in [row["difference"] for row in listed if "difference" in row][:1]:
         text += f" The difference is in {paired['of']}, from the first row that ran, paired by recording. Its interval"
         text += f" resamples {paired['resampled']}; one that holds 0 shows no gain."
-    table = pd.DataFrame([_cells(row, metrics) for row in listed]).dropna(axis=1, how="all")
     summary = {"rows": listed, "complete": all(row.note in ("", "not run") for row in rows)}
     return write_table(folder, title, table, text, bool(first.get("simulated")), summary, write)
 

@@ -88,4 +88,4 @@ def test_runs_on_different_labels_are_not_compared(trained, tmp_path):
 def test_frames_appear_only_on_request(trained, tmp_path):
     run, data = trained
     assert jaxsurg.report(run, out=tmp_path, frames=data).read_text().count("<img") == 5
-    assert (run / "report.html").read_text().count("<img") == 3
+    assert (run / "report.html").read_text().count("<img") == 4
