@@ -130,7 +130,8 @@ def parse(
     """Reads the table. Columns are numbers where they can be, but for `text_columns`; `only` skips the others."""
     header = [column_name(cell) for cell in layout.rows[0]] if has_header else None
     skipped = layout.lines[0] + has_header
-    commas = any(re.fullmatch(r"[-+]?[0-9]*,[0-9]+([eE].*)?", cell) for row in layout.rows for cell in row)
+    cells = (cell for row in layout.rows for cell in row if "," in cell)
+    commas = layout.separator != "," and any(re.fullmatch(r"[-+]?[0-9]*,[0-9]+([eE].*)?", cell) for cell in cells)
     width = max(map(len, layout.rows))
     body = text.split("\n", skipped)[skipped:] or [""]
     try:
@@ -141,7 +142,7 @@ def parse(
                 # Blank lines stand in for the title and header, so that the parser counts lines as the file does.
                 io.BytesIO(("\n" * skipped + body[0]).encode()),
                 sep=layout.separator,
-                decimal="," if commas and layout.separator != "," else ".",
+                decimal="," if commas else ".",
                 names=range(width),
                 usecols=only,
                 index_col=False,

@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.image import PcolorImage
 from matplotlib.patches import Patch
 
 from jaxsurg.data.align import Aligned
@@ -68,10 +69,11 @@ class Timeline:
 
     def _add(self, name: str, strip: np.ndarray) -> None:
         self._ticks[sum(map(len, self._strips)) + len(strip) / 2] = name
-        self._strips += [strip, np.ones((1, COLUMNS, 3))]
+        self._strips.append((255 * strip).astype(np.uint8))
+        self.gap(1)
 
-    def gap(self) -> None:
-        self._strips.append(np.ones((5, COLUMNS, 3)))
+    def gap(self, rows: int = 5) -> None:
+        self._strips.append(np.full((rows, COLUMNS, 3), 255, np.uint8))
 
     def labels(self, name: str, segments: Segments) -> None:
         codes = segments.at(self.times, self.classes)
@@ -90,11 +92,13 @@ class Timeline:
         self._legend |= {f"attention: {n}": NODE_COLOURS[i % len(NODE_COLOURS)] for i, n in enumerate(names[:6])}
 
     def figure(self) -> Figure:
-        image = (255 * np.concatenate(self._strips)).astype(np.uint8)
+        image = np.concatenate(self._strips)
         with _figure(0.9 + len(image) / 90 + 0.18 * (len(self._legend) // 5)) as figure:
             axes = figure.subplots()
-            axes.imshow(image, aspect="auto", interpolation="none", extent=(0, self.seconds, len(image), 0))
-            axes.set(xlabel="seconds", yticks=[])
+            # imshow would resample in floating point, with four times the memory.
+            edges = np.linspace(0, self.seconds, COLUMNS + 1), np.arange(len(image) + 1)
+            axes.add_image(PcolorImage(axes, *edges, image, extent=(0, self.seconds, len(image), 0)))
+            axes.set(xlabel="seconds", yticks=[], xlim=(0, self.seconds), ylim=(len(image), 0))
             axes.spines["left"].set_visible(False)
             for y, name in self._ticks.items():
                 axes.text(-0.005, y, name, ha="right", va="center", size=8, transform=axes.get_yaxis_transform())
