@@ -46,8 +46,11 @@ def test_vgg_matches_torchvision():
     np.testing.assert_allclose(maps, STORED["vgg16"], rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("accelerator", [False, True])
 @pytest.mark.parametrize("shared", [True, False])
-def test_the_dense_form_is_jraphs_on_each_prefix(shared):
+def test_the_dense_form_is_jraphs_on_each_prefix(shared, accelerator, monkeypatch):
+    if accelerator:
+        monkeypatch.setattr(jax.lax, "platform_dependent", lambda *given, cpu, default: default(*given))
     present = np.array([[1, 0, 1], [0, 0, 0], [1, 1, 1], [0, 1, 0]], bool)
     kept = [np.flatnonzero(present[:frames].ravel()) for frames in (2, 3, 4)]
 
@@ -62,10 +65,13 @@ def test_the_dense_form_is_jraphs_on_each_prefix(shared):
     variables = layer_variables()
     del variables["params"]["score2_bias"]  # A softmax gives it no gradient, so there is only rounding to compare.
 
-    def whole(form):
-        return lambda v, *rest: form({"params": v["params"] | {"score2_bias": jnp.ones(8)}}, *rest)
+    def batched(form):
+        return jax.vmap(
+            lambda v, *rest: form({"params": v["params"] | {"score2_bias": jnp.ones(8)}}, *rest), (None, 0, 0)
+        )
 
-    assert_same_function(whole(dense), whole(by_edges), variables, normal(*[3] * (not shared), 12, 5), normal(12, 3))
+    nodes = normal(2, *[3] * (not shared), 12, 5)
+    assert_same_function(batched(dense), batched(by_edges), variables, nodes, normal(2, 12, 3))
 
 
 @pytest.mark.parametrize("kind", [Points, GroupResidual])
