@@ -16,6 +16,8 @@ from jaxsurg.training import lease
 from tests import bucket as standin
 from tests.helpers import HOSTILE, SHARED, edit, tiny
 
+# Compiling is most of the suite's time, and a third of that is LLVM's higher optimisations. .ci/wheel runs with them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "highest" if jax.default_backend() != "cpu" else None)

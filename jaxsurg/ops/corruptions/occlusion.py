@@ -31,9 +31,10 @@ def contrast(x: Array, _: PRNGKeyArray, share: float) -> Array:
 
 def smoke(x: Array, key: PRNGKeyArray, settings: tuple[float, float]) -> Array:
     """ImageNet-C's fog: a diamond-square field that wraps round, built by doubling a grid."""
-    (density, decay), field = settings, jnp.zeros((1, 1))
-    for level, level_key in enumerate(jax.random.split(key, (max(x.shape[:2]) - 1).bit_length())):
-        rough = jax.random.uniform(level_key, (3, *field.shape), minval=-1) / decay ** (2 * level)
+    (density, decay), field, levels = settings, jnp.zeros((1, 1)), (max(x.shape[:2]) - 1).bit_length()
+    noise = jax.random.uniform(key, (4**levels,), minval=-1)
+    for level in range(levels):
+        rough = noise[field.size : 4 * field.size].reshape(3, *field.shape) / decay ** (2 * level)
         along, down = (field + jnp.roll(field, -1, axis) for axis in (1, 0))
         centres = (along + jnp.roll(along, -1, 0)) / 4 + rough[0]
         tops = (along + centres + jnp.roll(centres, 1, 0)) / 4 + rough[1]
