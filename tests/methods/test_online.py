@@ -109,3 +109,5 @@ def test_the_prior_removes_a_blip_and_keeps_a_change():
     matrix, labels = np.full((3, 3), 0.01) + 0.97 * np.eye(3), np.repeat([0, 2, 0, 1], [10, 1, 10, 10])
     smoothed = Prior(PriorConfig(), 5, matrix).sequence(0.05 + 0.85 * np.eye(3)[labels], online=False)
     assert smoothed.argmax(1).tolist() == [0] * 21 + [1] * 10
+    np.testing.assert_allclose(smoothed[[5, 26]].max(1), 0.9, atol=1e-3)
+    assert smoothed[10].max() < 0.5

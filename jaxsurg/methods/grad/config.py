@@ -116,8 +116,6 @@ class PriorConfig:
     enabled: bool = True
     evidence_hz: Positive = 2.5
     """How many independent observations a second of the model's output counts for."""
-    temperature: Positive = 4.0
-    """Softens the probabilities that result, which would be too sure. It changes no answer."""
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurg.evaluation.calibration import tempered
 from jaxsurg.methods.grad.config import PriorConfig
 from jaxsurg.methods.targets import Targets
 
 UNSEEN = 0.05
 """What a transition that training never showed counts for."""
+LEAD = 1.02
+"""How much likelier than the next class an answer is made, where the prior overrules the model."""
 
 
 def transitions(targets: Targets, room: int) -> np.ndarray:
@@ -30,12 +31,19 @@ def _loop(step: Callable, carry: Any, rows: np.ndarray, reverse: bool = False) -
     return carry, outputs
 
 
+def _overruled(probabilities: Any, beliefs: Any) -> Any:
+    """The beliefs choose the answer, but are far too sure of it. So the model's own probabilities are kept, and a class
+    that is believed in is only raised to the top."""
+    raised = probabilities.clip(LEAD * probabilities.max(-1, keepdims=True) * beliefs / beliefs.max(-1, keepdims=True))
+    return raised / raised.sum(-1, keepdims=True)
+
+
 class Prior:
     """A belief about the class, which each step's probabilities update. Neighbouring steps say much the same, so each
     counts for less than a whole observation. It works on NumPy's arrays and on JAX's."""
 
     def __init__(self, config: PriorConfig, hz: float, matrix: Any) -> None:
-        self._power, self._softening, self._matrix = min(config.evidence_hz / hz, 1), config.temperature, matrix
+        self._power, self._matrix = min(config.evidence_hz / hz, 1), matrix
         self._belief = self._known = matrix.any(0).astype(matrix.dtype)
 
     def _evidence(self, probabilities: Any) -> Any:
@@ -51,11 +59,11 @@ class Prior:
 
     def step(self, probabilities: np.ndarray) -> np.ndarray:
         self._belief, _ = self._forward(self._belief, self._evidence(probabilities))
-        return tempered(self._belief, self._softening)
+        return _overruled(probabilities, self._belief)
 
     def sequence(self, probabilities: Any, online: bool, scan: Callable = _loop) -> Any:
         """Offline, what comes later counts too."""
         evidence = self._evidence(probabilities)
         _, beliefs = scan(self._forward, self._known, evidence)
         later = 1 if online else scan(self._backward, self._known, evidence, reverse=True)[1]
-        return tempered(beliefs * later, self._softening)
+        return _overruled(probabilities, beliefs * later)
