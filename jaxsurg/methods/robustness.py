@@ -17,12 +17,13 @@ from jaxsurg.evaluation.report import report
 from jaxsurg.evaluation.runs import FORMAT, fold_and_seed, read_run, read_versioned
 from jaxsurg.evaluation.scoring import Convention, Pair, score_pairs
 from jaxsurg.methods.method import Config, Inference
-from jaxsurg.methods.model import load
+from jaxsurg.methods.model import Model, load
 from jaxsurg.ops.corruptions import CORRUPTIONS, FAMILIES, SEVERITIES, corrupt
 from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, read_json, require_space, write_json
 from jaxsurg.training import devices, memory, sharing, stopping
 from jaxsurg.training.damage import FAILURES, Damage
+from jaxsurg.training.engine import FROZEN_FILE
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.lease import exclusive
 
@@ -108,6 +109,28 @@ def _conditions(names: Sequence[str]) -> Iterator[tuple[str, Damage | None]]:
     yield from ((f"{name} {n + 1}", Damage(name, n + 1)) for name in names for n in range(SEVERITIES))
 
 
+def _score(
+    model: Model,
+    inference: Inference,
+    truths: Mapping[str, Mapping[str, Segments]],
+    names: Sequence[str],
+    convention: Convention,
+    log: Log,
+) -> None:
+    """Adds what is missing to the file of each member in `truths`."""
+    files = {member: model.folder / member / FILE for member in truths}
+    found: dict[str, Any] = {member: read_json(file) if file.exists() else {} for member, file in files.items()}
+    pending = [(name, damage, m) for name, damage in _conditions(names) for m in truths if name not in found[m]]
+    whose = next(iter(truths)) if len(truths) == 1 else f"{len(truths)} models"
+    with log.bar(f"Robustness of {whose}", len(pending), "conditions") as advance:
+        for name, damage, member in pending:
+            classes = model.members[member]["classes"]
+            found[member][name] = _accuracies(inference, member, classes, truths[member], damage, convention)
+            advance(1, name)
+            if not damage or damage.severity == SEVERITIES:
+                write_json(files[member], found[member])
+
+
 def robustness(
     run: Path | str,
     *,
@@ -152,19 +175,11 @@ def robustness(
         require_space({store.folder: room_for(videos, model.config.frame_size, store)})
         sharing.decode(videos, model.config.frame_size, store, hosts, log)
         inference = model.config.inference(model.folder, recordings, store, Log(quiet=True))
-        for member in hosts.share(list(members)):
-            file = model.folder / member / FILE
-            truths = {i: model.config.scored(recordings[i]) for i in members[member]}
-            found = read_json(file) if file.exists() else {}
-            pending = {name: damage for name, damage in _conditions(names) if name not in found}
-            with log.bar(f"Robustness of {member}", len(pending), "conditions") as advance:
-                for name, damage in pending.items():
-                    found[name] = _accuracies(
-                        inference, member, model.members[member]["classes"], truths, damage, convention
-                    )
-                    advance(1, name)
-                    if not damage or damage.severity == SEVERITIES:
-                        write_json(file, found)
+        # Members that share a backbone meet each condition together, so that a recording is encoded once under it.
+        mine = hosts.share(list(members))
+        for group in [mine] if (model.folder / FROZEN_FILE).exists() else [[member] for member in mine]:
+            truths = {member: {i: model.config.scored(recordings[i]) for i in members[member]} for member in group}
+            _score(model, inference, truths, names, convention, log)
         hosts.wait()
         summary = hosts.from_lead(lambda: _summary(model.folder, list(members), _names(checked.streams, None)))
         if hosts.leads:

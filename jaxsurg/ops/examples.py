@@ -1,7 +1,6 @@
 """Running a function on the examples of a batch. Under a mesh, XLA would gather the whole batch for some."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -32,20 +31,11 @@ def summed_over_examples(function: Callable[..., Array]) -> Callable[..., Array]
     return lambda *xs: mapped(*(_filled(x, mesh.size) for x in xs))
 
 
-def each(function: Callable, common: Any, *batched: Any) -> Any:
-    """`function(common, *example)` for each example, as by `jax.vmap`."""
-
-    def local(common: Any, batched: Any) -> Any:
-        if len(jax.tree.leaves(batched)[0]) > 1:
-            return jax.vmap(partial(function, common))(*batched)
-        # A CPU runs matrix products faster without the extra axis.
-        return jax.tree.map(lambda x: x[None], function(common, *jax.tree.map(lambda x: x[0], batched)))
-
-    axes = (mesh := jax.sharding.get_abstract_mesh()).auto_axes
-    if axes and len(jax.tree.leaves(batched)[0]) % mesh.size == 0:
-        specs = jax.P(), jax.P(axes)
-        return jax.shard_map(local, in_specs=specs, out_specs=jax.P(axes), check_vma=False)(common, batched)
-    return local(common, batched)
+def each(function: Any, *batched: Any) -> Any:
+    """`jax.vmap`, but for a batch of one, whose matrix products a CPU runs faster without the extra axis."""
+    if len(jax.tree.leaves(batched)[0]) > 1:
+        return jax.vmap(function)(*batched)
+    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], batched)))
 
 
 def in_turn(function: Callable[[Any, Any], Array], inputs: Any, fixed: Any) -> Array:

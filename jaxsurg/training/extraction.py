@@ -63,6 +63,8 @@ class Extractor:
     log: Log
     _last: tuple[Weights | None, str] = None, ""
     """Weights and their hash."""
+    _damaged: tuple[Weights | None, Damage | None, dict[str, np.ndarray]] = (None, None, {})
+    """The features that `of` last computed, for members that share a backbone and test recordings."""
 
     def _predictor(self, resident: bool) -> Predictor:
         e = self.encoder
@@ -99,10 +101,18 @@ class Extractor:
     def of(
         self, weights: Weights, recordings: Sequence[str], damage: Damage | None, hz: float, owner: str = "all folds"
     ) -> Mapping[str, Path | np.ndarray]:
-        """As `fill`. The features of damaged video are many and used once, so they stay in memory."""
-        if not damage or damage.stream != "video" or (colour := self.encoder.colour) not in self.encoder.stores:
+        """As `fill`. The features of damaged video are many and soon done with, so they stay in memory."""
+        if not damage or damage.stream != "video" or self.encoder.colour not in self.encoder.stores:
             return self.fill(weights, recordings, owner)
-        batches = []
+        if weights is not self._damaged[0] or damage != self._damaged[1]:
+            self._damaged = weights, damage, {}
+        known = self._damaged[2]
+        if new := [name for name in recordings if name not in known]:
+            known |= self._under(weights, new, damage, hz)
+        return {name: known[name] for name in recordings}
+
+    def _under(self, weights: Weights, recordings: Sequence[str], damage: Damage, hz: float) -> dict[str, np.ndarray]:
+        batches, colour = [], self.encoder.colour
         for name in recordings:
             rows, own = self.encoder.rows(name), self.encoder.stores[colour].rows(name)
             steps = rows[colour] - own[0]

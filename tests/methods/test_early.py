@@ -12,6 +12,7 @@ from jaxsurg.cli import main
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.options import override
+from jaxsurg.training.extraction import Extractor
 from tests.helpers import assert_close, edit
 
 FOLDS = ["take1+take2", "take3+take4", "take5+take6", "take7+take8"]
@@ -98,3 +99,14 @@ def test_the_comparison_model_learns_on_another_backbone(takes, tmp_path):
     jaxsurg.cross_validate(config, takes, tmp_path, folds=FOLDS[:1], quiet=True)
     loss = json.loads((tmp_path / f"fold-{FOLDS[0]}/seed-0/model.json").read_text())["curves"]["graphs"]["loss"]
     assert np.mean(loss[-5:]) < 0.8 * np.mean(loss[:5])
+
+
+def test_robustness_encodes_a_take_once_for_all_its_folds(takes, tmp_path, monkeypatch):
+    config, folds = demo("--model.nodes appearance"), ["take1+take2", "take1+take3"]
+    clean = jaxsurg.cross_validate(config, takes, tmp_path, folds=folds, quiet=True, report=False)
+    encoded, under = [], Extractor._under
+    monkeypatch.setattr(Extractor, "_under", lambda self, *a: encoded.extend(a[1]) or under(self, *a))
+    found = jaxsurg.robustness(tmp_path, only=["black_video"], quiet=True)
+    assert encoded == ["take1", "take2", "take3"] * 5
+    assert found["clean"] == pytest.approx(clean["metrics"]["accuracy"]["mean"])
+    assert len(set(found["accuracy"]["black_video"])) > 1

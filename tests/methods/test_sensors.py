@@ -1,6 +1,7 @@
 """The modality study on a simulated room."""
 
 import json
+import shutil
 
 import jax
 import numpy as np
@@ -134,3 +135,10 @@ def test_each_video_and_each_of_its_classes_is_drawn_as_often():
     sampler = Sampler(Targets(["a", "b"], ["long", "short"], np.array([0, 100, 104]), labels, labels), balanced=True)
     drawn, classes = sampler.draw(Member(jaxsurg.data.recording.Fold("A", (), ()), 0), "test", 3, 400)
     assert sum(name == "short" for name, _ in drawn) == 200 and 80 < classes.sum() < 120 and classes.min() == 0
+
+
+def test_robustness_harms_the_colour_of_a_fused_model(study, tmp_path):
+    run = shutil.copytree(study / "out/late", tmp_path / "late")
+    found = jaxsurg.robustness(run, data=study / "data", only=["black_video"], cache=study / "cache", quiet=True)
+    assert found["clean"] == pytest.approx(results(study, "late")["metrics"]["accuracy"]["mean"])
+    assert found["accuracy"]["black_video"][-1] < found["clean"] - 20

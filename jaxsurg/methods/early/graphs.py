@@ -42,11 +42,11 @@ class Network:
         return nodes.astype(self.dtype), places, boxes[..., 2] > 0
 
     def logits(self, weights: Weights, batch: Batch, key: PRNGKeyArray | None = None) -> Array:
-        def one(weights: Weights, instance: Batch, key: PRNGKeyArray | None) -> Any:
+        def one(instance: Batch, key: PRNGKeyArray | None) -> Any:
             rngs = {} if key is None else {"dropout": key}
             return self.model.apply(weights["params"]["model"], *self.graph(instance), weights["known"], rngs=rngs)
 
-        return each(one, weights, batch, None if key is None else jax.random.split(key, len(batch["valid"])))
+        return each(one, batch, None if key is None else jax.random.split(key, len(batch["valid"])))
 
 
 class GraphStage:

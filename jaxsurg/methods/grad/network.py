@@ -163,7 +163,7 @@ class Network:
     def objective(self, weights: Weights, batch: Batch, key: PRNGKeyArray) -> tuple[Array, dict[str, Array]]:
         """The sum of both players' losses, whose gradients reach separate parameters, and the means of SCALARS."""
         keys = jax.random.split(key, len(batch["valid"]))
-        terms = each(self._step_losses, weights, batch, keys)
+        terms = each(lambda window, key: self._step_losses(weights, window, key), batch, keys)
         labelled = batch["labels"] >= 0
         means = {name: jnp.where(labelled, x, 0).sum() / jnp.maximum(labelled.sum(), 1) for name, x in terms.items()}
         return means["loss"] + means["discriminator"], means
@@ -171,11 +171,11 @@ class Network:
     def predict(self, weights: Weights, batch: Batch) -> tuple[Array, Array, Array]:
         """Probabilities, the attention that each node is paid, and whether the video was used."""
 
-        def one(weights: Weights, window: Batch) -> tuple[Array, Array, Array]:
+        def one(window: Batch) -> tuple[Array, Array, Array]:
             output, used = self._apply(weights, window)
             return jax.nn.softmax(output.logits), output.attention, used[:, None]
 
-        return each(one, weights, batch)
+        return each(one, batch)
 
     def step(self, weights: Weights, state: Any, window: Batch) -> tuple[Array, Any]:
         """The probabilities of the next steps of a causal model, and its state after them. The first state is {}."""
