@@ -171,7 +171,7 @@ def examples(images: Mapping[str, np.ndarray]) -> Figure:
     with _figure(1.8 * rows) as figure:
         for i, (name, image) in enumerate(images.items(), 1):
             axes = figure.add_subplot(rows, 5, i, title=short(name))
-            axes.imshow(image)
+            axes.imshow(image, aspect="auto")
             axes.set_axis_off()
     return figure
 
@@ -210,7 +210,7 @@ def sheet(rows: Mapping[str, Sequence[np.ndarray]], columns: Sequence[str]) -> F
     (height, width), shape = image.shape[:2], (len(rows), len(columns))
     with _figure(0.3 + 8.5 * height / width) as figure:
         axes = figure.subplots()
-        axes.imshow(image)
+        axes.imshow(image, aspect="auto")
         axes.set_yticks((np.arange(shape[0]) + 0.5) * height / shape[0], list(rows))
         axes.set_xticks((np.arange(shape[1]) + 0.5) * width / shape[1], columns)
         axes.xaxis.tick_top()

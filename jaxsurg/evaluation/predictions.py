@@ -37,7 +37,7 @@ class Prediction:
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Further numbers for each time."""
     distrusted_s: float = 0.0
-    """For how long the model left the video out, because it was frozen or looked like noise."""
+    """For how long the model left the video out, because it was frozen, or unlike any in training."""
     least_confidence: float = 0.0
     """Below this it abstains, and the label is "-"."""
 

@@ -107,7 +107,7 @@ class Model:
                 f"There is {name.replace('_', ' ')} for {gap.sum() / found.hz:.1f} s, which is predicted without it."
             )
         if found.distrusted_s:
-            log.say(f"The video is frozen or like noise for {found.distrusted_s:.1f} s, which is predicted without it.")
+            log.say(f"{found.distrusted_s:.1f} s of video are frozen or unlike any in training, and are left out.")
         at = found.times + start_s if start_s else found.at
         return replace(found, at=at, columns={**found.columns, **gaps}, least_confidence=abstain)
 

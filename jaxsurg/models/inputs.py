@@ -9,6 +9,8 @@ from jaxsurg.models.streaming import with_past
 
 STILL = 1e-6
 """The mean squared change of standardised features from step to step, under which video is taken to be frozen."""
+STRANGE = 4.0
+"""The mean square of standardised features, which is 1 in training, above which video is unlike any seen there."""
 LAG = 8
 FEWEST_STEPS = 4
 
@@ -43,10 +45,11 @@ class Relative(nn.Module):
 
 
 class Sound(nn.Module):
-    """Whether video features have lately behaved as video's do: they change, and less in one step than in LAG.
+    """Whether video features have lately behaved as in training: they change, less in one step than in LAG, and stay
+    in range.
 
-    `habits` are the training data's share of still steps, and its ratio of those two changes. A test that the training
-    data would itself fail is not applied.
+    `habits` are the training data's share of still steps, its ratio of those two changes, and its share of strange
+    steps. A test that the training data would itself fail is not applied.
     """
 
     steps: int
@@ -60,4 +63,5 @@ class Sound(nn.Module):
         changes, compared = _recent_mean(self, "changes", jnp.hstack([near, far]), valid & seen[:-LAG], self.steps)
         frozen = (count >= FEWEST_STEPS) & (motion[:, 0] < STILL) & (habits[0] < 0.01)
         noise = (compared >= FEWEST_STEPS) & (changes[:, 0] > 0.9 * changes[:, 1]) & (habits[1] < 0.6)
-        return ~(frozen | noise)
+        strange = (jnp.square(x[LAG:]).mean(1) > STRANGE) & (habits[2] < 0.01)
+        return ~(frozen | noise | strange)

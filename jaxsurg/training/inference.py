@@ -39,6 +39,8 @@ class Predictor:
         self.lowered: Any = None
         self._compiled: Any = None
         self._shapes: Any = None
+        self._placed: tuple[Any, Any] = None, None
+        """The last weights, and their copy on the devices."""
 
     def reading(self, stores: Mapping[str, Store]) -> Self:
         """From now on it streams these stores, through the same program. It must not have kept any on the devices."""
@@ -60,7 +62,10 @@ class Predictor:
 
     def __call__(self, weights: Weights, rows: Batch, change: Callable[[Batch], Batch] | None = None) -> Iterator[Any]:
         """The outputs for `rows` as host arrays, a batch at a time. `change` is done to a batch on the devices."""
-        weights, count = jax.device_put(weights, self.layout.common), len(next(iter(rows.values())))
+        if weights is not self._placed[0]:
+            self._placed = None, None  # The old copy goes first, so that the devices never hold two.
+            self._placed = weights, jax.device_put(weights, self.layout.common)
+        weights, count = self._placed[1], len(next(iter(rows.values())))
         # Members that separate commands trained may have room for different numbers of classes.
         if (shapes := (jax.tree.map(np.shape, weights), self._feed.types)) != self._shapes:
             self._compiled, self._shapes = None, shapes

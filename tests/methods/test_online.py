@@ -95,14 +95,15 @@ def test_the_temperature_comes_from_training_groups_that_the_twin_never_saw(run)
     assert not list(run.glob("**/twin/*"))
 
 
-def test_frozen_and_noisy_features_are_distrusted_unless_training_had_them():
-    smooth, valid = normal(100, 2, 16).cumsum(0) / 5, np.ones(100, bool)
+def test_frozen_noisy_and_strange_features_are_distrusted_unless_training_had_them():
+    smooth, valid = normal(100, 2, 16).cumsum(0) / 10, np.ones(100, bool)
 
-    def trusted(features, habits=(0, 0.2)):
+    def trusted(features, habits=(0, 0.2, 0)):
         return float(Sound(64).apply({}, features, valid, np.array(habits))[20:].mean())
 
-    assert [trusted(x) for x in (smooth, 0 * smooth + 1, normal(100, 2, 16))] == [1, 0, 0]
-    assert trusted(0 * smooth, (0.3, 0.2)) == trusted(normal(100, 2, 16), (0, 1)) == 1
+    assert [trusted(x) for x in (smooth, 0 * smooth + 1, normal(100, 2, 16), smooth + 3)] == [1, 0, 0, 0]
+    assert trusted(0 * smooth, (0.3, 0.2, 0)) == trusted(normal(100, 2, 16), (0, 1, 0)) == 1
+    assert trusted(smooth + 3, (0, 0.2, 0.1)) == 1
 
 
 def test_the_prior_removes_a_blip_and_keeps_a_change():

@@ -13,7 +13,7 @@ from jaxsurg.methods.grad.network import SCALARS, Network
 from jaxsurg.methods.grad.prior import transitions
 from jaxsurg.methods.grad.windows import Inputs, training_batch, window_steps
 from jaxsurg.methods.targets import Targets, class_room, moments
-from jaxsurg.models.inputs import LAG, STILL
+from jaxsurg.models.inputs import LAG, STILL, STRANGE
 from jaxsurg.training import optimiser
 from jaxsurg.training.stage import Batch, Member, State
 
@@ -21,15 +21,16 @@ FEWEST_STEPS = 1500
 FEWEST_PASSES = 20
 
 
-def _habits(features: Store, parts: Sequence[str], scale: np.ndarray) -> np.ndarray:
+def _habits(features: Store, parts: Sequence[str], mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """What `Sound` needs to know of the training data, from a sample of each recording's steps."""
     changes = []
     for rows in map(features.rows, parts):
         at = np.unique(np.linspace(0, len(rows) - 1, 128).astype(int))
         now, *earlier = (features.take(rows[np.maximum(at - lag, 0)]) * scale for lag in (0, 1, LAG))
-        changes.append(np.stack([np.square(now - x).mean((1, 2)) for x in earlier], 1)[at >= min(LAG, len(rows) - 1)])
-    near, far = np.concatenate(changes).T
-    return np.array([(near < STILL).mean(), near.mean() / max(far.mean(), STILL)], np.float32)
+        distances = [np.square(now - x).mean((1, 2)) for x in (*earlier, mean * scale)]
+        changes.append(np.stack(distances, 1)[at >= min(LAG, len(rows) - 1)])
+    near, far, size = np.concatenate(changes).T
+    return np.array([(near < STILL).mean(), near.mean() / max(far.mean(), STILL), (size > STRANGE).mean()], np.float32)
 
 
 class TemporalStage:
@@ -82,7 +83,7 @@ class TemporalStage:
             constants["transitions"] = transitions(targets, room)
         if c.augment.hide_video and len(statistics) > 1:
             parts = [inputs.part("features", i) for i in targets.ids]
-            constants["habits"] = _habits(self.stores["features"], parts, statistics["features"]["scale"])
+            constants["habits"] = _habits(self.stores["features"], parts, **statistics["features"])
         if c.model.arms and "kinematics" in statistics:
             named = np.array(["left" in name for name in self.columns])
             constants["left"] = named if 0 < named.sum() < len(named) else np.arange(len(named)) < len(named) / 2
