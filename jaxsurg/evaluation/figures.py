@@ -171,7 +171,7 @@ def examples(images: Mapping[str, np.ndarray]) -> Figure:
     with _figure(1.8 * rows) as figure:
         for i, (name, image) in enumerate(images.items(), 1):
             axes = figure.add_subplot(rows, 5, i, title=short(name))
-            axes.imshow(image, aspect="auto")
+            axes.imshow(image)
             axes.set_axis_off()
     return figure
 
