@@ -86,7 +86,14 @@ def run_command(line, capsys):
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
 def test_the_commands_run(page, files, monkeypatch, capsys):
     load_file, expanded = configs.load_file, Sweep.expanded
-    monkeypatch.setattr(configs, "load_file", lambda *a: load_file(*a) if a[1] == "sweeps" else shrunk(load_file(*a)))
+
+    def small(config):
+        """Shrinking leaves one view, and the clip features have two."""
+        return shrunk(
+            config, "--frames.views rgb wavelet fourier" * ((page.stem, config.method) == ("sensors", "grad"))
+        )
+
+    monkeypatch.setattr(configs, "load_file", lambda *a: load_file(*a) if a[1] == "sweeps" else small(load_file(*a)))
     monkeypatch.setattr(Sweep, "expanded", lambda *arguments: expanded(*arguments)[:1])
     for language, text in blocks(page):
         if language == "sh":

@@ -16,6 +16,7 @@ from jaxsurg.training.step import Stepper
 from jaxsurg.training.weights import save_weights
 
 COLLECTIVES = ("all-gather", "all-reduce", "all-to-all", "collective-permute")
+LOWERED = {}
 
 
 def report(step, traced, compile_it):
@@ -34,9 +35,13 @@ def ones(shapes):
 def fit(engine, stage, members):
     size = len(next(iter(stage.batch(members[0], 0).values())))
     layout = Stacked(16) if stage.stacked else DataParallel(size)
-    stepper = Stepper(stage, layout, members[0], 0)
-    report(f"{stage.name}, {'stacked' if stage.stacked else 'shared'}", stepper.traced, compiling)
-    weights = layout.split(ones(stepper.blank.state.weights))[0]
+    # Most configs have the same first stage, which is lowered once.
+    key = repr(stage.config.frames) if stage.name == "frames" else object()
+    if key not in LOWERED:
+        stepper = Stepper(stage, layout, members[0], 0)
+        report(f"{stage.name}, {'stacked' if stage.stacked else 'shared'}", stepper.traced, compiling)
+        LOWERED[key] = stepper.blank.state.weights
+    weights = layout.split(ones(LOWERED[key]))[0]
     for member in members:
         save_weights(engine.weights_file(member, stage.name), weights, {"step": [1], "loss": [0], "accuracy": [0]})
     return members

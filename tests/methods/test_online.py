@@ -15,7 +15,7 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.frames import Video
 from jaxsurg.data.recording import Source
 from jaxsurg.methods.grad.config import PriorConfig
-from jaxsurg.methods.grad.prior import Prior
+from jaxsurg.methods.grad.prior import LEAD, Prior
 from jaxsurg.models.inputs import Sound
 from tests.helpers import assert_close, normal, probabilities, tiny
 
@@ -110,5 +110,5 @@ def test_the_prior_removes_a_blip_and_keeps_a_change():
     matrix, labels = np.full((3, 3), 0.01) + 0.97 * np.eye(3), np.repeat([0, 2, 0, 1], [10, 1, 10, 10])
     smoothed = Prior(PriorConfig(), 5, matrix).sequence(0.05 + 0.85 * np.eye(3)[labels], online=False)
     assert smoothed.argmax(1).tolist() == [0] * 21 + [1] * 10
-    np.testing.assert_allclose(smoothed[[5, 26]].max(1), 0.9, atol=1e-3)
+    np.testing.assert_allclose(smoothed[[5, 26]].max(1), 0.9 * LEAD / (0.9 * LEAD + 0.1))
     assert smoothed[10].max() < 0.5
