@@ -36,7 +36,7 @@ def fit(engine, stage, members):
     size = len(next(iter(stage.batch(members[0], 0).values())))
     layout = Stacked(16) if stage.stacked else DataParallel(size)
     # Most configs have the same first stage, which is lowered once.
-    key = repr(stage.config.frames) if stage.name == "frames" else object()
+    key = repr(stage.config) if stage.name == "frames" else object()
     if key not in LOWERED:
         stepper = Stepper(stage, layout, members[0], 0)
         report(f"{stage.name}, {'stacked' if stage.stacked else 'shared'}", stepper.traced, compiling)
