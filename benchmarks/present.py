@@ -32,12 +32,16 @@ def _cells(row: Row) -> list[str]:
     ]
 
 
-def table(rows: Sequence[Row]) -> str:
-    """Markdown, padded so that it reads in a terminal too."""
-    lines = [list(HEADER), *map(_cells, rows)]
+def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A table, padded so that it reads in a terminal too."""
+    lines = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*lines)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def table(rows: Sequence[Row]) -> str:
+    return markdown(HEADER, [_cells(row) for row in rows])
 
 
 def chart(rows: Sequence[Row], path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""The jaxsurg side of each case. It times the product's own steps, built as a run builds them."""
+"""The jaxsurg side of each case: timing the product's own steps and commands."""
 
 import json
 import os
@@ -8,10 +8,8 @@ import subprocess
 import sys
 import time
 from dataclasses import asdict
-from functools import cached_property
 from importlib.metadata import version
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,33 +18,19 @@ import numpy as np
 
 from benchmarks import fixtures
 from benchmarks.timing import REPEATS, host_peak_bytes, measure, summary
-from jaxsurg.data.cache import Cache
+from benchmarks.workloads import Training, Workloads
 from jaxsurg.data.checks import check_dataset
-from jaxsurg.data.frames import decode_all, frame_store, usable_cores
+from jaxsurg.data.frames import decode_all, usable_cores
 from jaxsurg.data.pipeline import prefetched
 from jaxsurg.data.readers import open_dataset
-from jaxsurg.data.simulators.people import simulate_people
-from jaxsurg.methods.configs import load_config
-from jaxsurg.methods.early.graphs import GraphStage
 from jaxsurg.methods.experiment import cross_validate
-from jaxsurg.methods.grad.features import FrameEncoder
-from jaxsurg.methods.grad.frames import FrameStage
-from jaxsurg.methods.grad.temporal import TemporalStage
-from jaxsurg.methods.grad.windows import member_inputs
 from jaxsurg.methods.model import load
-from jaxsurg.methods.sensors.clips import ClipEncoder
-from jaxsurg.methods.sensors.network import Network
-from jaxsurg.options import override
-from jaxsurg.progress import Log
 from jaxsurg.storage import digest
 from jaxsurg.training import devices
-from jaxsurg.training.engine import Engine
-from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.feed import Feed
-from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.layout import DataParallel
 from jaxsurg.training.memory import make_stepper
-from jaxsurg.training.stage import Member, Stage
+from jaxsurg.training.stage import Member
 from jaxsurg.training.step import Stepper
 
 Result = dict[str, Any]
@@ -62,12 +46,9 @@ class Bench:
     """A method for each kind of case."""
 
     def __init__(self, work: str, seconds: float, config: str = "grad", overrides: str = "", **options: Any) -> None:
-        self.work, self.seconds, self.options, self.log = Path(work), seconds, options, Log(quiet=True)
-        loaded = load_config(config)
-        self.config: Any = override(loaded.demo() if options.get("demo") else loaded, overrides.split())
-        self.cache = Cache(self.work / "cache")
-        devices.configure(self.cache.folder / "compiled")
-        jax.config.update("jax_enable_compilation_cache", False)
+        self.workloads = workloads = Workloads(work, config, overrides, demo=bool(options.get("demo")))
+        self.work, self.config, self.cache, self.log = workloads.work, workloads.config, workloads.cache, workloads.log
+        self.seconds, self.options = seconds, options
 
     def run(self, kind: str) -> Result:
         result = getattr(self, kind)()
@@ -84,20 +65,9 @@ class Bench:
         peak = max(rates) * (1 if devices.on_cpu() else jax.device_count())
         return {"device": devices.describe(), "cpu": devices.on_cpu(), "peak_flops": peak, "jax": version("jax")}
 
-    def _job(self, folder: Path, members: int = 1) -> Any:
-        data = check_dataset(open_dataset(folder), self.config.data, self.cache)
-        numbers = tuple(self.config.numbers().items())
-        chosen = [Member(data.folds[i % len(data.folds)], i // len(data.folds), "", numbers) for i in range(members)]
-        return self.config.job(
-            data, chosen, Engine(self.work / "runs" / digest(asdict(self.config)), self.cache, self.log)
-        )
-
-    @cached_property
-    def frame_stage(self) -> tuple[FrameStage, Member, Result]:
-        job, size = self._job(fixtures.simulated(self.work, size=(256, 320), fps=5)), self.config.frames.size
-        decode_all(list(job.videos.values()), size, self.cache, self.log)
-        stage = FrameStage(job.backbones, frame_store(job.videos, size, self.cache), job.data, job.targets)
-        return stage, job.members[0], {"jpegs": fixtures.for_peers(job.data, size, self.cache)}
+    def _jpegs(self) -> Result:
+        """The simulated video as the peers read it."""
+        return {"jpegs": fixtures.for_peers(self.workloads.video_job().data, self.config.frame_size, self.cache)}
 
     def _steps(self, stepper: Stepper, members: list[Member], fed: bool = False, first: int = 0) -> Result:
         carry, batch = [stepper.init(members)], stepper.batch(members, 0)
@@ -114,41 +84,35 @@ class Bench:
         sizes = [x.size for x in jax.tree.leaves(stepper.blank.state.weights["params"])]
         return result | {"flops": flops and flops / items, "parameters": sum(sizes) // stepper.layout.members}
 
-    def _train(self, stage: Stage, members: list[Member], first: int = 0) -> Result:
+    def _train(self, training: Training, first: int = 0) -> Result:
         start = time.perf_counter()
-        stepper = make_stepper(stage, members)
+        stepper = make_stepper(*training)
         compile_s = time.perf_counter() - start
         # Members that do not fit at once take further rounds of this same step.
-        return self._steps(stepper, members[: stepper.layout.members], first=first) | {"compile_s": compile_s}
+        return self._steps(stepper, training.members[: stepper.layout.members], first=first) | {"compile_s": compile_s}
 
-    def frames(self) -> Result:
-        stage, member, files = self.frame_stage
-        return self._train(stage, [member]) | files
-
-    def fed(self) -> Result:
-        stage, member, files = self.frame_stage
-        return self._fed(stage, member, 2**62 if self.options["resident"] else 0) | files
-
-    def _fed(self, stage: Stage, member: Member, budget: int | None) -> Result:
+    def _fed(self, training: Training, budget: int | None) -> Result:
         start = time.perf_counter()
-        stepper = make_stepper(stage, [member], budget=budget)
+        stepper = make_stepper(*training, budget=budget)
         compile_s = time.perf_counter() - start
-        bare, fed = (self._steps(stepper, [member], fed) for fed in (False, True))
+        bare, fed = (self._steps(stepper, training.members, fed) for fed in (False, True))
         return fed | {"compile_s": compile_s, "of_bare_step": fed["per_s"] / bare["per_s"]}
 
+    def frames(self) -> Result:
+        return self._train(self.workloads.frames()) | self._jpegs()
+
+    def fed(self) -> Result:
+        return self._fed(self.workloads.frames(), 2**62 if self.options["resident"] else 0) | self._jpegs()
+
     def clips(self) -> Result:
-        job, size = self._job(fixtures.simulated(self.work, size=(256, 320), fps=5)), self.config.clips.size
-        decode_all(job.videos, size, self.cache, self.log)
-        stage = job.first_stage(ClipEncoder(Network(self.config, "rgb"), job.data.recordings, self.cache))
-        result = self._fed(stage, job.members[0], None) if self.options["fed"] else self._train(stage, job.members)
-        return result | {"jpegs": fixtures.for_peers(job.data, size, self.cache)}
+        training = self.workloads.clips()
+        return (self._fed(training, None) if self.options["fed"] else self._train(training)) | self._jpegs()
 
     def points(self) -> Result:
-        job = self._job(fixtures.simulated(self.work, simulate_people, shorter=2), self.options["members"])
-        return self._train(GraphStage(self.config, job.people, job.stores(), job.targets), job.members)
+        return self._train(self.workloads.points(self.options["members"]))
 
     def pipeline(self) -> Result:
-        stage, member, files = self.frame_stage
+        stage, (member,) = self.workloads.frames()
         layout = DataParallel(stage.items)
         feed = Feed(stage.stores, layout, budget=0)
 
@@ -156,35 +120,26 @@ class Bench:
             return jax.device_put(feed.on_host(stage.batch(member, step)), layout.batch)
 
         with prefetched(make, 0, ENDLESS) as batches:
-            return measure(lambda: jax.block_until_ready(next(batches)), int, stage.items, self.seconds) | files
+            result = measure(lambda: jax.block_until_ready(next(batches)), int, stage.items, self.seconds)
+        return result | self._jpegs()
 
     def features(self) -> Result:
-        stage, _, files = self.frame_stage
-        weights = jax.device_get(jax.jit(lambda key: stage.backbones.init(None, key))(jax.random.key(0)))
-        videos = {name: r.videos["video"] for name, r in stage.data.recordings.items()}
-        predictor = Extractor(
-            FrameEncoder(stage.backbones, videos, self.cache), self.cache, Hosts(), self.log
-        ).predictor
-        outputs = predictor(weights, {"frames": np.arange(10**7, dtype=np.int32) % stage.stores["frames"].shape[0]})
+        predictor, weights, rows = self.workloads.features()
+        outputs = predictor(weights, {"frames": np.resize(rows["frames"], 10**7)})
         # The predictor runs a few batches ahead, so they arrive in bursts, and a step here is several.
         next(outputs)
         result = measure(lambda: list(islice(outputs, 8)), int, 8 * predictor.size, self.seconds)
         flops = _flops(predictor.lowered, predictor.layout.mesh.size)
-        return (
-            result | files | {"flops": flops and flops / predictor.size, "compile_s": self.log.seconds()["compiling"]}
-        )
-
-    def temporal_stage(self, window: int, members: int) -> tuple[TemporalStage, list[Member]]:
-        job = self._job(fixtures.with_features(self.work, window, self.cache), members)
-        return TemporalStage(self.config, member_inputs(job.data.recordings, job.features()), job.targets), job.members
+        compile_s = self.log.seconds()["compiling"]
+        return result | self._jpegs() | {"flops": flops and flops / predictor.size, "compile_s": compile_s}
 
     def temporal(self) -> Result:
-        stage, members = self.temporal_stage(self.options["window"], self.options["members"])
-        return self._train(stage, members, stage.steps(members[0]) if self.options["train_first"] else 0)
+        training = self.workloads.temporal(self.options["window"], self.options["members"])
+        return self._train(training, training.stage.steps(training.members[0]) if self.options["train_first"] else 0)
 
     def scaling(self) -> Result:
         """The frames stage on 1, 2, 4 and so on of this host's devices, with the config's batch on each."""
-        (stage, member, _), everything, rates = self.frame_stage, jax.local_devices(), {}
+        (stage, (member,)), everything, rates = self.workloads.frames(), jax.local_devices(), {}
         for count in sorted({*(2**n for n in range(len(everything).bit_length())), len(everything)}):
             stage.items = count * self.config.frames.batch
             result = self._steps(Stepper(stage, DataParallel(stage.items, everything[:count]), member, 0), [member])
@@ -194,7 +149,7 @@ class Bench:
     def stream(self) -> Result:
         """One model that has hardly trained, given 640x480 frames."""
         folder = fixtures.simulated(self.work, surgeons=2, trials=1, seconds=8)
-        run = self.work / "runs" / digest(asdict(self.config))
+        run = self.workloads.run_folder
         cross_validate(self.config, folder, run, folds=["A"], cache=self.cache.folder, report=False, quiet=True)
         start, stream = time.perf_counter(), load(run).stream(self.cache.folder)
         compile_s = time.perf_counter() - start

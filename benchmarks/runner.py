@@ -1,6 +1,7 @@
 """Running measurements one after another, each in its own process, and joining them into rows."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -13,6 +14,27 @@ from benchmarks.cases import Case
 from jaxsurg.storage import digest
 
 ROOT = Path(__file__).parents[1]
+
+
+def in_own_process(
+    module: str,
+    arguments: Mapping[str, Any],
+    result_file: Path,
+    *,
+    python: str = sys.executable,
+    environment: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> dict[str, Any]:
+    """What `benchmarks.<module>.run(**arguments)` returns, or {"error": ...} if its process fails."""
+    command = [python, "-m", "benchmarks.worker", module, json.dumps(arguments), str(result_file)]
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=timeout)
+    if done.returncode:
+        print(done.stderr[-4000:], file=sys.stderr)
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        if done.returncode < 0:
+            return {"error": f"The process was ended by {signal.Signals(-done.returncode).name}."}
+        return {"error": last_line[:300] or f"The process ended with status {done.returncode}."}
+    return json.loads(result_file.read_text())
 
 
 @dataclass
@@ -28,19 +50,11 @@ class Runner:
         arguments = {"seconds": self.seconds, **arguments}
         file = self.work / "measurements" / f"{digest(module, arguments)}.json"
         file.parent.mkdir(parents=True, exist_ok=True)
-        if not file.exists():
-            python = sys.executable if module == "product" else str(self.peer_python)
-            done = subprocess.run(
-                [python, "-m", "benchmarks.worker", module, json.dumps(arguments), file],
-                cwd=ROOT,
-                capture_output=True,
-                text=True,
-                timeout=self.deadline and max(self.deadline - time.monotonic(), 0),
-            )
-            if done.returncode:
-                print(done.stderr[-2000:], file=sys.stderr)
-                return {"error": (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1][:300]}
-        return json.loads(file.read_text())
+        if file.exists():
+            return json.loads(file.read_text())
+        python = sys.executable if module == "product" else str(self.peer_python)
+        timeout = self.deadline and max(self.deadline - time.monotonic(), 0)
+        return in_own_process(module, arguments, file, python=python, timeout=timeout)
 
     def product(self, kind: str, **arguments: Any) -> dict[str, Any]:
         return self.measure("product", {"kind": kind, "work": str(self.work), **arguments})

@@ -13,9 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks import formulations
-from benchmarks.product import Bench
 from benchmarks.timing import measure
+from benchmarks.workloads import Training, Workloads
 from jaxsurg.errors import InputError
+from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, write_json
 from jaxsurg.training import devices
 from jaxsurg.training.checkpoints import Checkpoints
@@ -27,10 +28,14 @@ from jaxsurg.training.step import Carry, Stepper
 
 Row = dict[str, Any]
 STEPS = 10
-TOLERANCES = {"float32": 2e-3, "bfloat16": 5e-2}
+TOLERANCES = {"float32": 2e-3, "bfloat16": 5e-2, "float16": 5e-2}
 SMALL = "--frames.size 64 80 --frames.crop 64 --frames.width 8 --frames.views fourier --frames.weights None"
 # Adam turns a rounding error in a tiny gradient into a whole step, which at the usual rates soon shows in the loss.
 SMALL += " --frames.optimiser.learning_rate 1e-5 --temporal.optimiser.learning_rate 1e-4 --temporal.steps 100"
+SMALL_CLIPS = "--weights.x3d_m None --clips.size 36 40 --clips.crop 32 --clips.frames 4 --clips.narrowing 3"
+SMALL_CLIPS += " --clips.most_blocks 1 --training.adapt_epochs 0 --training.whole.learning_rate 1e-3"
+SMALL_CLIPS += " --data.streams video --data.hz 5 --data.k 2 --data.validate False"
+SHORT_VIDEO = {"surgeons": 2, "trials": 1, "seconds": 60, "size": (64, 80), "fps": 5}
 
 
 def _losses(stepper: Stepper, member: Member, carry: Carry, steps: range) -> tuple[Carry, list[float]]:
@@ -47,44 +52,48 @@ def _layout(stage: Stage, where: Sequence[Any]) -> Layout:
     return Stacked(len(local), local) if stage.name == "temporal" else DataParallel(stage.items, where)
 
 
-def _resumes(stepper: Stepper, member: Member, expected: list[float], saved: Checkpoints, bench: Bench) -> bool:
+def _resumes(stepper: Stepper, member: Member, expected: list[float], saved: Checkpoints) -> bool:
     carry, _ = _losses(stepper, member, stepper.init([member]), range(STEPS // 2))
     saved.save(STEPS // 2, jax.tree.leaves(stepper.layout.split(carry)[0]))
-    start, leaves = saved.newest(bench.log)
+    start, leaves = saved.newest(Log(quiet=True))
     saved.delete()
     resumed = _losses(stepper, member, stepper.restore([leaves]), range(start, STEPS))[1]
     return np.allclose(resumed, expected[STEPS // 2 :], rtol=1e-3)
 
 
+def _small_stages(work: str, precision: str) -> dict[str, Training]:
+    batch = max(jax.device_count(), 16)
+    grad_options = f"{SMALL} --precision {precision} --frames.batch {batch}"
+    clip_options = f"{SMALL_CLIPS} --precision {precision} --training.batch {batch}"
+    grad = Workloads(work, "grad", grad_options, video_options=SHORT_VIDEO)
+    sensors = Workloads(work, "sensors", clip_options, video_options=SHORT_VIDEO)
+    return {"frames": grad.frames(), "temporal": grad.temporal(128, 1), "X3D": sensors.clips()}
+
+
 def check_training(work: str, out: Path, hosts: Hosts, precisions: Sequence[str]) -> Iterator[Row]:
     references: dict[str, np.ndarray] = {}
     for precision in precisions:
-        bench = Bench(
-            work, 0, overrides=f"{SMALL} --precision {precision} --frames.batch {max(jax.device_count(), 16)}"
-        )
-        temporal, members = bench.temporal_stage(128, 1)
-        frames, first, _ = bench.frame_stage
-        for stage, member in ((frames, first), (temporal, members[0])):
+        for name, (stage, (member,)) in _small_stages(work, precision).items():
             with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
-                if stage.name not in references:
+                if name not in references:
                     cpu = Stepper(stage, _layout(stage, jax.local_devices(backend="cpu")[:1]), member, 0)
-                    references[stage.name] = np.diff(
+                    references[name] = np.diff(
                         _losses(cpu, member, cpu.init([member]), range(STEPS))[1], axis=0, prepend=0
                     )
                 hosts.wait()
                 stepper = Stepper(stage, _layout(stage, jax.devices()), member, 2**30)
             sums = _losses(stepper, member, stepper.init([member]), range(STEPS))[1]
-            error = float(np.abs(np.diff(sums, axis=0, prepend=0) / references[stage.name] - 1).max())
+            error = float(np.abs(np.diff(sums, axis=0, prepend=0) / references[name] - 1).max())
             found = f"within {error:.0e} of the CPU's, where {TOLERANCES[precision]:.0e} passes"
             yield {
-                "check": f"{stage.name} losses in {precision}",
+                "check": f"{name} losses in {precision}",
                 "passed": error < TOLERANCES[precision],
                 "found": found,
             }
             if precision == "float32":
-                saved = Checkpoints(out / f"host-{hosts.index}.checkpoints", bench.cache.folder)
-                passed = bool(_resumes(stepper, member, sums, saved, bench))
-                yield {"check": f"{stage.name} saved and resumed", "passed": passed, "found": f"through {out}"}
+                saved = Checkpoints(out / f"host-{hosts.index}.checkpoints", Path(work))
+                passed = bool(_resumes(stepper, member, sums, saved))
+                yield {"check": f"{name} saved and resumed", "passed": passed, "found": f"through {out}"}
 
 
 def time_formulations(batch: int, seconds: float) -> Iterator[Row]:
@@ -105,8 +114,8 @@ def time_formulations(batch: int, seconds: float) -> Iterator[Row]:
 
 def time_step(work: str, per_device: int) -> Row:
     """With a fixed number of steps, since all hosts must take as many."""
-    bench = Bench(work, 0, overrides=f"--frames.weights None --frames.batch {per_device * jax.device_count()}")
-    stage, member, _ = bench.frame_stage
+    options = f"--frames.weights None --frames.batch {per_device * jax.device_count()}"
+    stage, (member,) = Workloads(work, "grad", options, video_options=SHORT_VIDEO).frames()
     stepper = Stepper(stage, DataParallel(stage.items, jax.devices()), member, 2**32)
     carry, start = _losses(stepper, member, stepper.init([member]), range(2))[0], time.perf_counter()
     for step in range(STEPS):
@@ -129,10 +138,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as work:
         devices.configure(Path(work, "compiled"))
         out, hosts = as_path(args.out), Hosts.join()
-        batch, log = 2 if devices.on_cpu() else 64, Bench(work, 0).log
+        batch, log = 2 if devices.on_cpu() else 64, Log(quiet=True)
+
+        half_precision = "bfloat16" if devices.on_cpu() else jnp.dtype(devices.compute_dtype("auto")).name
 
         def everything() -> Iterator[Row]:
-            yield from check_training(work, out, hosts, list(TOLERANCES)[: 1 if args.quick else None])
+            yield from check_training(work, out, hosts, ["float32"] if args.quick else ["float32", half_precision])
             if not args.quick:
                 yield time_step(work, batch)
                 yield from time_formulations(batch, 0.3) if hosts.leads else ()

@@ -13,9 +13,9 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from jaxsurg.models.conv_norm import HE_UNIFORM, ConvNorm, widened
-from jaxsurg.ops.clips import by_frame, conv3d
+from jaxsurg.ops.clips import conv3d
 from jaxsurg.ops.depthwise import depthwise
-from jaxsurg.ops.pool import max_pool
+from jaxsurg.ops.precision import broadcast_like
 
 Name = Literal["resnet50", "i3d", "x3d_m"]
 I3D_TAPS = ((3,), (3, 1), (3, 1), (1, 3))
@@ -75,7 +75,7 @@ class Excite(nn.Module):
         narrow += 8 * (narrow < 0.9 * self.width / 16)
         pooled = x.mean((1, 2, 3), dtype=jnp.float32)[:, : self.width]
         gate = nn.sigmoid(nn.Dense(self.width, name="up")(nn.relu(nn.Dense(narrow, name="down")(pooled))))
-        return x * widened(gate, x.shape[-1]).astype(x.dtype)[:, None, None, None]
+        return x * broadcast_like(widened(gate, x.shape[-1])[:, None, None, None], x)
 
 
 class X3DBlock(nn.Module):
@@ -118,8 +118,8 @@ class Backbone(nn.Module):
 
     def _resnet(self, x: Array, early: bool, late: bool) -> Array:
         inflated, width = self.shape.name == "i3d", 64 // self.shape.narrowing
-        stem = ConvNorm((5 if inflated else 1, 7, 7, x.shape[-1], width), partial(conv3d, stride=2), name="stem")
-        x = nn.relu(by_frame(max_pool, stem(x, early)))
+        stem_shape = (5 if inflated else 1, 7, 7, x.shape[-1], width)
+        x = nn.relu(ConvNorm(stem_shape, partial(conv3d, stride=2), pool=True, name="stem")(x, early))
         for stage, depth in enumerate(self.shape.depths):
             taps = I3D_TAPS[stage] if inflated else (1,)
             options = [(width << stage, 2 if stage and not i else 1, taps[i % len(taps)]) for i in range(depth)]

@@ -7,7 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxsurg.ops.clips import by_frame
 from jaxsurg.ops.norm import batch_norm
+from jaxsurg.ops.pool import max_pool
+from jaxsurg.ops.precision import broadcast_like
 
 EPSILON = 1e-5
 MOMENTUM = 0.9
@@ -35,6 +38,8 @@ class ConvNorm(nn.Module):
     """What the output channels are padded to a multiple of."""
     gain: float = 1.0
     """The scale that batch norm starts with."""
+    pool: bool = False
+    """Whether ResNet's max pool follows."""
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
@@ -47,8 +52,10 @@ class ConvNorm(nn.Module):
         if not train:
             gain = scale * jax.lax.rsqrt(widened(var.value, room) + EPSILON)
             y = self.convolve(x, (kernel * jnp.broadcast_to(gain, kernel.shape)).astype(x.dtype))
-            return y + jnp.broadcast_to((bias - widened(mean.value, room) * gain).astype(x.dtype), y.shape)
-        y, batch_mean, batch_var = batch_norm(self.convolve(x, kernel.astype(x.dtype)), scale, bias, EPSILON)
+            if self.pool:
+                y = by_frame(max_pool, y)
+            return y + broadcast_like(bias - widened(mean.value, room) * gain, y)
+        y, batch_mean, batch_var = batch_norm(self.convolve(x, kernel.astype(x.dtype)), scale, bias, EPSILON, self.pool)
         mean.value = MOMENTUM * mean.value + (1 - MOMENTUM) * batch_mean[:width]
         var.value = MOMENTUM * var.value + (1 - MOMENTUM) * batch_var[:width]
         return y

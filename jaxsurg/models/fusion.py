@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxsurg.models.layers import Linear, attention
 from jaxsurg.models.streaming import recent
+from jaxsurg.ops.precision import broadcast_like
 
 Kind = Literal[
     "graph",
@@ -51,7 +52,7 @@ class Fusion(nn.Module):
         """Dai et al. 2021: a bottleneck on each step, and one on the mean over time."""
         whole = x.sum(0, keepdims=True, where=valid[:, None], dtype=jnp.float32) / jnp.maximum(valid.sum(), 1)
         local, overall = (self._linear(nn.relu(self._linear(y, x.shape[1] // 4)), x.shape[1]) for y in (x, whole))
-        return nn.sigmoid(local + overall)
+        return nn.sigmoid(local + broadcast_like(overall, local))
 
     def _bilinear(self, video: Array, robot: Array) -> Array:
         """Kim et al. 2018: glimpses of low-rank attention over all pairs of a view and a node of kinematics."""

@@ -12,6 +12,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from jaxsurg.models.layers import Linear, dropout_factors
+from jaxsurg.ops.precision import broadcast_like
 
 Edges = tuple[Int[Array, "edges"], Int[Array, "edges"]]
 """Senders and receivers."""
@@ -90,7 +91,7 @@ class GraphAttention(nn.Module):
         else:
             values, weights = _aggregate_edges(values, halves, keep, edges)
         values = values.reshape(*lead, self.width)
-        return values + jax.lax.broadcast(bias.astype(self.dtype), lead), weights
+        return values + broadcast_like(bias, values), weights
 
 
 class GraphConvolution(nn.Module):

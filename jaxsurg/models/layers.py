@@ -6,6 +6,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from jaxsurg.ops.dropout import dropout_scale
+from jaxsurg.ops.precision import broadcast_like
 
 ABSENT_LOGIT = -1e4
 
@@ -29,6 +30,19 @@ def uniform(fan_in: int) -> nn.initializers.Initializer:
     )
 
 
+class _Dense(nn.Module):
+    """As `nn.Dense`, which in half precision would also sum its bias's gradient in half precision."""
+
+    width: int
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        kernel = self.param("kernel", uniform(x.shape[-1]), (x.shape[-1], self.width))
+        y = x.astype(self.dtype) @ kernel.astype(self.dtype)
+        return y + broadcast_like(self.param("bias", nn.initializers.zeros, (self.width,)), y)
+
+
 class Linear(nn.Module):
     """A dense layer."""
 
@@ -37,7 +51,7 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        return nn.Dense(self.width, dtype=self.dtype, kernel_init=uniform(x.shape[-1]), name="dense")(x)
+        return _Dense(self.width, self.dtype, name="dense")(x)
 
 
 class Classifier(nn.Module):

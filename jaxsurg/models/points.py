@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float
 from jaxsurg.models.graph import Edges, attend
 from jaxsurg.models.layers import uniform
 from jaxsurg.ops.examples import in_turn
+from jaxsurg.ops.precision import broadcast_like
 
 
 class Terms(NamedTuple):
@@ -30,7 +31,7 @@ class Dense(NamedTuple):
 
     def __call__(self, x: Array, biased: bool = True) -> Array:
         y = (x.reshape(-1, x.shape[-1]).astype(self.kernel.dtype) @ self.kernel).reshape(*x.shape[:-1], -1)
-        return y + jnp.broadcast_to(self.offset, y.shape) if biased and self.offset is not None else y
+        return y + broadcast_like(self.offset, y) if biased and self.offset is not None else y
 
 
 class EdgeLayers(NamedTuple):
@@ -87,9 +88,7 @@ class PointTransformer(nn.Module):
 
     def _dense(self, name: str, inputs: int, outputs: int, bias: bool = True) -> Dense:
         kernel = self.param(f"{name}_kernel", uniform(inputs), (inputs, outputs)).astype(self.dtype)
-        return Dense(
-            kernel, self.param(f"{name}_bias", uniform(inputs), (outputs,)).astype(self.dtype) if bias else None
-        )
+        return Dense(kernel, self.param(f"{name}_bias", uniform(inputs), (outputs,)) if bias else None)
 
     @nn.compact
     def __call__(

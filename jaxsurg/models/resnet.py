@@ -13,7 +13,6 @@ from jaxtyping import Array, Float
 
 from jaxsurg.models.conv_norm import ConvNorm
 from jaxsurg.ops.conv import conv2d, stem_conv
-from jaxsurg.ops.pool import max_pool
 
 
 class BasicBlock(nn.Module):
@@ -45,8 +44,8 @@ class ResNet18(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "b h w 3"], train: bool) -> Float[Array, "b features"]:
         # ReLU commutes with the pool, and after it touches a quarter of the values.
-        stem = ConvNorm((7, 7, 3, self.width), stem_conv, name="conv1")
-        x = nn.relu(max_pool(stem(images.astype(self.dtype), train)))
+        stem = ConvNorm((7, 7, 3, self.width), stem_conv, pool=True, name="conv1")
+        x = nn.relu(stem(images.astype(self.dtype), train))
         kind = nn.remat(BasicBlock, static_argnums=(2,)) if self.remat else BasicBlock
         for stage in range(4):
             for block in range(2):

@@ -12,6 +12,7 @@ from jaxsurg.models.layers import Linear, dropout_factors, uniform
 from jaxsurg.models.streaming import STREAM, streams, with_past
 from jaxsurg.ops.conv import conv1d, kernel_shape
 from jaxsurg.ops.lstm import advance, lstm
+from jaxsurg.ops.precision import broadcast_like
 
 
 class DilatedTCN(nn.Module):
@@ -30,13 +31,14 @@ class DilatedTCN(nn.Module):
         dilated = self.param("dilated", uniform(3 * width), (depth, 3, width, width))
         pointwise = self.param("pointwise", uniform(width), (depth, width, width))
         biases = self.param("biases", nn.initializers.zeros, (depth, 2, 1, width))
-        weights = zip(*(jnp.unstack(w.astype(self.dtype)) for w in (dilated, pointwise, biases)))
+        weights = zip(*map(jnp.unstack, (dilated.astype(self.dtype), pointwise.astype(self.dtype), biases)))
         keep = dropout_factors(self, self.dropout, (len(x), depth, width), self.dtype)
         x = Linear(width, self.dtype, name="input")(x)
         for i, (wide, narrow, bias) in enumerate(weights):
             x = jnp.where(valid[:, None], x, 0)
             seen = with_past(self, f"layer{i}", x, 2 << i) if self.causal else x
-            x += (nn.relu(conv1d(seen, wide[:, :, None], 2**i, self.causal) + bias[0]) @ narrow + bias[1]) * keep[:, i]
+            hidden = nn.relu(conv1d(seen, wide[:, :, None], 2**i, self.causal) + broadcast_like(bias[0], x))
+            x += (hidden @ narrow + broadcast_like(bias[1], x)) * keep[:, i]
         return x
 
 
@@ -62,12 +64,15 @@ class EncoderDecoderTCN(nn.Module):
             bias = self.param(f"bias{i}", nn.initializers.zeros, (1, width))
             x = jnp.repeat(x, 2, 0) if i >= 3 else x
             inside = valid[:: len(valid) // len(x), None]
-            x = jnp.where(inside, conv1d(jnp.where(inside, x, 0), kernel.astype(x.dtype)) + bias.astype(x.dtype), 0)
+            x = conv1d(jnp.where(inside, x, 0), kernel.astype(self.dtype))
+            # The norm is in float32, since its gradient divides by the square of a maximum that may be tiny.
+            x = jnp.where(inside, x.astype(jnp.float32) + bias, 0)
             if self.norm == "step":
                 x = nn.relu(x)
                 x /= x.max(1, keepdims=True) + 1e-5
             else:
                 x = nn.relu(x / (jnp.abs(x).max(0, keepdims=True) + 1e-5))
+            x = x.astype(self.dtype)
             x = jnp.where(x[::2] >= x[1::2], x[::2], x[1::2]) if i < 3 else x
         return x
 

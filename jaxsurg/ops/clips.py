@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -17,15 +18,17 @@ def over_time(x: Array, taps: int) -> list[Array]:
 
 def by_frame(function: Callable[[Array], Array], x: Array) -> Array:
     """A function of a batch of images, on every frame."""
-    y = function(x.reshape(-1, *x.shape[2:]))
-    return y.reshape(*x.shape[:2], *y.shape[1:])
+    y = function(x.reshape(-1, *x.shape[-3:]))
+    return y.reshape(*x.shape[:-3], *y.shape[1:])
 
 
 def conv3d(x: Float[Array, "b t h w c"], kernel: Float[Array, "n k k c o"], stride: int = 1) -> Array:
     """As a 2-D convolution, or a matrix product, with the taps over time side by side as channels."""
     x, kernel = jnp.concatenate(over_time(x, len(kernel)), 4), jnp.concatenate(jnp.unstack(kernel), 2)
     if len(kernel) == 1:
-        x = x[:, :, ::stride, ::stride]
+        if stride > 1:
+            # XLA's GPU compiler aborts if it fuses a strided slice into a matrix product (openxla/xla#47381).
+            x = jax.lax.optimization_barrier(x[:, :, ::stride, ::stride])
         return (x.reshape(-1, x.shape[4]) @ kernel[0, 0]).reshape(*x.shape[:4], -1)
     convolve = stem_conv if (len(kernel), stride) == (7, 2) else partial(conv2d, stride=stride)
     return by_frame(lambda images: convolve(images, kernel), x)

@@ -79,13 +79,15 @@ def conv2d(x: Float[Array, "b h w c"], kernel: Float[Array, "k k c o"], stride: 
 
 def blocked_stem(x: Float[Array, "b h w c"], kernel: Float[Array, "7 7 c o"]) -> Float[Array, "b h/2 w/2 o"]:
     """`conv2d(x, kernel, 2)` as a 4x4 convolution over 2x2 pixel blocks, with channels that fill a matrix unit."""
+    # The image is padded here, since XLA would pad it once for the convolution and again for the kernel's gradient.
+    x = jnp.pad(x, [(0, 0), (4, 2), (4, 2), (0, 0)])
     count, height, width, channels = x.shape
     spare = [(0, 0)] * 3 + [(0, -4 * channels % 8)]
     x = x.reshape(count, height // 2, 2, width // 2, 2, channels).transpose(0, 1, 3, 2, 4, 5)
     x = jnp.pad(x.reshape(count, height // 2, width // 2, 4 * channels), spare)
     kernel = jnp.pad(kernel, [(1, 0), (1, 0), (0, 0), (0, 0)]).reshape(4, 2, 4, 2, channels, -1)
     kernel = jnp.pad(kernel.transpose(0, 2, 5, 1, 3, 4).reshape(4, 4, -1, 4 * channels), spare)
-    return jax.lax.conv_general_dilated(x, kernel.swapaxes(2, 3), (1, 1), [(2, 1)] * 2, dimension_numbers=LAYOUT)
+    return jax.lax.conv_general_dilated(x, kernel.swapaxes(2, 3), (1, 1), "VALID", dimension_numbers=LAYOUT)
 
 
 def stem_conv(x: Float[Array, "b h w c"], kernel: Float[Array, "7 7 c o"]) -> Float[Array, "b h/2 w/2 o"]:

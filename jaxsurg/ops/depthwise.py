@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from jaxsurg.ops.clips import by_frame, over_time
 from jaxsurg.ops.conv import LAYOUT
 from jaxsurg.ops.examples import summed_over_examples
+from jaxsurg.ops.precision import broadcast_like
 
 
 def _total(terms: list[Array]) -> Array:
@@ -23,7 +24,7 @@ def _padded(x: Array, margins: tuple[int, ...]) -> Array:
 
 
 def _weighted(x: Array, weights: Array) -> Array:
-    return x * jnp.broadcast_to(weights, x.shape)
+    return x * broadcast_like(weights, x)
 
 
 def _forward(x: Array, kernel: Array, stride: int) -> tuple[Array, tuple[Array, Array]]:

@@ -7,7 +7,10 @@ from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
 
 
 def _spread(key: PRNGKeyArray, limits: list[float], count: int) -> Array:
-    return jax.random.uniform(key, (len(limits), count), minval=-1) * np.array(limits, np.float32)[:, None]
+    """For each limit, `count` numbers drawn evenly between it and its negative."""
+    draws = jax.random.uniform(key, (len(limits), count), minval=-1) * np.array(limits, np.float32)[:, None]
+    # Without the barrier, XLA would draw them again for every pixel.
+    return jax.lax.optimization_barrier(draws)
 
 
 def affine_places(

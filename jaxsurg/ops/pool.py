@@ -1,38 +1,56 @@
-"""ResNet's max pool, with a gradient that gathers by saved argmax instead of XLA's slow select-and-scatter."""
+"""ResNet's max pool: 3x3 windows with stride 2 and padding 1, over images of even height and width.
+
+Its gradient gathers by the saved argmax, since XLA's own select-and-scatter is slow.
+"""
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Float, Int8
+
+
+def max_pool_with_argmax(x: Float[Array, "b h w c"]) -> tuple[Float[Array, "b y x c"], Int8[Array, "b y x c"]]:
+    """Each window's maximum, and its place in the window, counted row by row from 0 to 8."""
+    height, width = x.shape[1:3]
+    padded = jnp.pad(x, [(0, 0), (1, 0), (1, 0), (0, 0)], constant_values=-jnp.inf)
+    best, *others = (padded[:, i : i + height - 1 : 2, j : j + width - 1 : 2] for i in range(3) for j in range(3))
+    argmax = jnp.zeros(best.shape, jnp.int8)
+    for place, value in enumerate(others, 1):
+        argmax = jnp.where(value > best, jnp.int8(place), argmax)
+        best = jnp.maximum(best, value)
+    return best, argmax
+
+
+def unpool(argmax: Int8[Array, "b y x c"], gradient: Float[Array, "b y x c"]) -> Float[Array, "b y 2 x 2 c"]:
+    """Sends each window's gradient to the pixel that had its maximum. The pixels come in 2x2 cells.
+
+    A cell lies in its own window, and its second row and column also lie in the next windows down and across.
+    """
+    count, height, width, channels = gradient.shape
+    cells = (count, height, 2, width, 2, channels)
+    row, column = (jax.lax.broadcasted_iota(jnp.int8, cells, axis) for axis in (2, 4))
+
+    def of_window(values: Array, down: int, across: int) -> Array:
+        shifted = jnp.pad(values, [(0, 0), (0, down), (0, across), (0, 0)])[:, down:, across:]
+        return shifted[:, :, None, :, None]
+
+    total = jnp.zeros(cells, gradient.dtype)
+    for down in (0, 1):
+        for across in (0, 1):
+            window_row, window_column = row + 1 - 2 * down, column + 1 - 2 * across
+            won = (window_column >= 0) & (of_window(argmax, down, across) == 3 * window_row + window_column)
+            total += jnp.where(won, of_window(gradient, down, across), 0)
+    return total
 
 
 @jax.custom_vjp
 def max_pool(x: Array) -> Array:
-    """A 3x3 max pool with stride 2 and padding 1, over (batch, height, width, channel) of even height and width."""
-    return _forward(x)[0]
+    """Halves the height and width of (batch, height, width, channel)."""
+    return max_pool_with_argmax(x)[0]
 
 
-def _forward(x: Array) -> tuple[Array, Array]:
-    height, width = x.shape[1:3]
-    padded = jnp.pad(x, [(0, 0), (1, 0), (1, 0), (0, 0)], constant_values=-jnp.inf)
-    best, *others = (padded[:, i : i + height - 1 : 2, j : j + width - 1 : 2] for i in range(3) for j in range(3))
-    winner = jnp.zeros(best.shape, jnp.int8)
-    for tap, value in enumerate(others, 1):
-        winner = jnp.where(value > best, jnp.int8(tap), winner)
-        best = jnp.maximum(best, value)
-    return best, winner
-
-
-def _backward(winner: Array, gradient: Array) -> tuple[Array]:
+def _backward(argmax: Array, gradient: Array) -> tuple[Array]:
     count, height, width, channels = gradient.shape
-
-    def share(tap: int, down: int = 0, right: int = 0) -> Array:
-        won = jnp.where(winner == tap, gradient, 0)
-        return jnp.pad(won, [(0, 0), (0, down), (0, right), (0, 0)])[:, down:, right:]
-
-    # A pixel in an even row and column lies in one window; an odd row or column adds the next window along.
-    even = jnp.stack([share(4), share(5) + share(3, 0, 1)], 3)
-    odd = jnp.stack([share(7) + share(1, 1), share(8) + share(6, 0, 1) + share(2, 1) + share(0, 1, 1)], 3)
-    return (jnp.stack([even, odd], 2).reshape(count, 2 * height, 2 * width, channels),)
+    return (unpool(argmax, gradient).reshape(count, 2 * height, 2 * width, channels),)
 
 
-max_pool.defvjp(_forward, _backward)
+max_pool.defvjp(max_pool_with_argmax, _backward)

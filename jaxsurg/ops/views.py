@@ -19,6 +19,8 @@ def crop(frames: UInt8[Array, "b h w c"], size: int, key: PRNGKeyArray | None = 
         top, left = (height - size) // 2, (width - size) // 2
         return frames[:, top : top + size, left : left + size]
     corners = jax.random.randint(key, (count, 2), 0, np.array([[height - size + 1, width - size + 1]]))
+    # Without the barrier, XLA would draw the random numbers again for every pixel.
+    corners = jax.lax.optimization_barrier(corners)
     return jax.vmap(lambda frame, at: jax.lax.dynamic_slice(frame, (at[0], at[1], 0), (size, size, channels)))(
         frames, corners
     )

@@ -1,9 +1,14 @@
-"""Setting JAX up for the machine."""
+"""Setting JAX up for the machine, and the choices that depend on the kind of device.
+
+Those choices take a `target`: the devices that a program is compiled for, which by default are this host's.
+"""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +16,19 @@ from jax.typing import DTypeLike
 
 from jaxsurg.data.frames import usable_cores
 
-Precision = Literal["auto", "float32", "bfloat16"]
+Devices = Sequence[Any]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+Options = TypeVar("Options", bound=Any)
 MOST_CPU_DEVICES = 8
 SMALL_STEP = 2**23
+WITHOUT_BFLOAT16 = ("5.", "6.", "7.")
+"""How the compute capabilities of NVIDIA's cards from before Ampere begin. A T4's is 7.5."""
 
 
 def configure(compilation_cache: Path) -> None:
     """Turns the persistent compilation cache on, and makes a CPU device of each core. Settings already made stand."""
+    # JAX would otherwise take three quarters of a GPU's memory at once, and leave no room for a second process.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     settings = jax.config.values
     if not settings["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(compilation_cache))
@@ -29,18 +40,31 @@ def configure(compilation_cache: Path) -> None:
             jax.config.update("jax_num_cpu_devices", min(usable_cores(), MOST_CPU_DEVICES))
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+def on_cpu(target: Devices | None = None) -> bool:
+    platform = target[0].platform if target else jax.default_backend()
+    return platform == "cpu"
 
 
-def compute_dtype(precision: Precision) -> DTypeLike:
+def _automatic_precision(target: Devices | None) -> Precision:
+    if on_cpu(target):
+        return "float32"
+    device = (target or jax.local_devices())[0]
+    return "float16" if getattr(device, "compute_capability", "").startswith(WITHOUT_BFLOAT16) else "bfloat16"
+
+
+def compute_dtype(precision: Precision, target: Devices | None = None) -> DTypeLike:
     """The type of activations. Parameters are always float32."""
-    return jnp.float32 if precision == "float32" or (precision == "auto" and on_cpu()) else jnp.bfloat16
+    return jnp.dtype(_automatic_precision(target) if precision == "auto" else precision)
 
 
-def free_memory() -> int | None:
+def with_precision_for(target: Devices | None, config: Options) -> Options:
+    """A method's config, with a `precision` of auto replaced by the one that it stands for on these devices."""
+    return replace(config, precision=jnp.dtype(compute_dtype(config.precision, target)).name)
+
+
+def free_memory(target: Devices | None = None) -> int | None:
     """Bytes left on each accelerator, or None on a CPU, whose data stays memory-mapped."""
-    stats = None if on_cpu() else jax.local_devices()[0].memory_stats()
+    stats = None if on_cpu(target) else (target or jax.local_devices())[0].memory_stats()
     return stats["bytes_limit"] - stats["bytes_in_use"] if stats else None
 
 
@@ -48,14 +72,15 @@ def describe() -> str:
     return f"{usable_cores()} CPU cores" if on_cpu() else f"{jax.device_count()} x {jax.devices()[0].device_kind}"
 
 
-def inference_batch(pixels: int) -> int:
+def inference_batch(pixels: int, target: Devices | None = None) -> int:
     """How many images or clips of so many pixels a device takes at once. More would overflow a core's cache."""
-    return min(max((4 if on_cpu() else 256) * 224**2 // pixels, 1), 64 if on_cpu() else 256)
+    images_of_224, most = (4, 64) if on_cpu(target) else (256, 256)
+    return min(max(images_of_224 * 224**2 // pixels, 1), most)
 
 
-def stacks(values: int) -> bool:
+def stacks(values: int, target: Devices | None = None) -> bool:
     """Whether to stack convolutional networks whose batches have so many pixels times channels.
 
     Up to a point, a CPU is faster with a member on each core than sharing a batch.
     """
-    return on_cpu() and values <= SMALL_STEP
+    return on_cpu(target) and values <= SMALL_STEP

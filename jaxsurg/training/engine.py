@@ -15,6 +15,8 @@ from jaxsurg.storage import copy
 from jaxsurg.training import memory
 from jaxsurg.training.board import Board
 from jaxsurg.training.checkpoints import Checkpoints
+from jaxsurg.training.devices import Devices
+from jaxsurg.training.extraction import Encoder, Extractor
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.loop import Loop, who
 from jaxsurg.training.stage import Member, Stage, Weights
@@ -40,8 +42,13 @@ class Engine:
     """How many members the command asks for. Stacks are sized by this and not by how many are left, so that a resumed
     run uses the same program, with the same rounding."""
     hosts: Hosts = field(default_factory=Hosts)
+    target: Devices | None = None
+    """The devices of this host that it compiles for and trains on. None is all of them."""
     diverged: dict[str, str] = field(default_factory=dict)
     """The names of members whose loss turned non-finite, each with where it did."""
+
+    def extractor(self, encoder: Encoder) -> Extractor:
+        return Extractor(encoder, self.cache, self.hosts, self.log, self.target)
 
     def weights_file(self, member: Member, stage: str) -> Path:
         return self.folder / member.name / f"{stage}.safetensors"
@@ -101,7 +108,9 @@ class Engine:
         for member in members:
             alike[newest[member][0], stage.steps(member)].append(member)
         with self.log.timing("compiling"):
-            stepper = memory.make_stepper(stage, [members[0]] * planned, self.stack, hosts=self.hosts)
+            stepper = memory.make_stepper(
+                stage, [members[0]] * planned, self.stack, hosts=self.hosts, target=self.target
+            )
         loop, size = Loop(stepper, self.log, self.hosts, self.checkpoint_s, self.board), stepper.layout.members
         for (start, total), group in alike.items():
             for stack in (group[at : at + size] for at in range(0, len(group), size)):

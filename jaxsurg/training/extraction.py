@@ -17,6 +17,7 @@ from jaxsurg.progress import Log
 from jaxsurg.storage import digest
 from jaxsurg.training import sharing
 from jaxsurg.training.damage import BLACK, Damage
+from jaxsurg.training.devices import Devices, inference_batch
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.stage import Batch, Weights
@@ -30,8 +31,8 @@ class Encoder(Protocol):
     """Of a row's features."""
     colour: str
     """The name of its store of colour frames, if it has one."""
-    per_device: int
-    """Rows in a batch."""
+    pixels: int
+    """How many the network sees of one row, which decides the size of a batch."""
 
     @property
     def stores(self) -> Mapping[str, Store]: ...
@@ -61,25 +62,20 @@ class Extractor:
     cache: Cache
     hosts: Hosts
     log: Log
+    target: Devices | None = None
+    """The devices that it compiles for, if not this host's."""
     _last: tuple[Weights | None, str] = None, ""
     """Weights and their hash."""
     _damaged: tuple[Weights | None, Damage | None, dict[str, np.ndarray]] = (None, None, {})
     """The features that `of` last computed, for members that share a backbone and test recordings."""
 
-    def _predictor(self, resident: bool) -> Predictor:
-        e = self.encoder
-        return Predictor(
-            lambda weights, batch: as_cached(e.encode(weights, batch)), e.stores, e.per_device, self.log, resident
-        )
-
     @cached_property
     def predictor(self) -> Predictor:
-        return self._predictor(resident=True)
+        def features(weights: Weights, batch: Batch) -> Array:
+            return as_cached(self.encoder.encode(weights, batch))
 
-    @cached_property
-    def _streaming(self) -> Predictor:
-        """Frames are damaged before the program sees them, so that one program serves every kind of damage."""
-        return self._predictor(resident=False)
+        per_device = inference_batch(self.encoder.pixels, self.target)
+        return Predictor(features, self.encoder.stores, per_device, self.log, self.target)
 
     def fill(self, weights: Weights, recordings: Iterable[str], owner: str = "all folds") -> dict[str, Path]:
         """The cache's file for each recording, computed if it is not there."""
@@ -119,13 +115,14 @@ class Extractor:
             shown, seeds = damage.shown(name, len(own), hz)[steps], damage.seeds(name, len(own))[steps]
             batches.append(rows | {colour: own[shown], "lit": shown != BLACK, "seeds": seeds})
 
+        # Frames are damaged before the network's program sees them, so that it serves every kind of damage.
         def change(batch: Batch) -> Batch:
             frames, lit, seeds = (batch.pop(name) for name in (colour, "lit", "seeds"))
             if damage.name in CORRUPTIONS:
                 return batch | {colour: corrupt(frames, seeds, damage.name, damage.severity)}
             return batch | {colour: frames * lit[..., None, None, None]}
 
-        features = np.concatenate(list(self._streaming(weights, _joined(batches), change)))
+        features = np.concatenate(list(self.predictor(weights, _joined(batches), change)))
         return dict(zip(recordings, np.split(features, np.cumsum([len(each[colour]) for each in batches]))))
 
     def _write(self, outputs: Iterator[np.ndarray], counts: Mapping[Path, int], owner: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from jaxsurg.data.pipeline import Store, prefetched
 from jaxsurg.progress import Log
+from jaxsurg.training.devices import Devices
 from jaxsurg.training.feed import Feed
 from jaxsurg.training.layout import AXIS, DataParallel
 from jaxsurg.training.memory import resident_budget
@@ -19,32 +21,47 @@ IN_FLIGHT = 3
 
 
 class Predictor:
-    """Compiles `function(weights, batch)` once for each shape of weights. It must treat rows independently."""
+    """Compiles `function(weights, batch)` once for each shape of weights. It must treat rows independently.
+
+    A small program of its own fetches the rows of stores that are on the devices. So the function's program does not
+    depend on the length of a store, and the compilation cache serves it for any recording.
+    """
 
     def __init__(
-        self, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log, resident: bool = True
+        self, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log, target: Devices | None = None
     ) -> None:
-        self.size, self._log = per_device * jax.local_device_count(), log
-        self.layout = layout = DataParallel(self.size)
-        self._feed = Feed(stores, layout, resident_budget() * resident)
-        self.jitted = jax.jit(
-            jax.shard_map(
-                lambda weights, batch, resident: function(weights, Feed.on_device(batch, resident)),
-                mesh=layout.mesh,
-                in_specs=(jax.P(), jax.P(AXIS), jax.P()),
-                out_specs=jax.P(AXIS),
-                check_vma=False,
-            )
-        )
+        self._target, self._log, self._stores = target or jax.local_devices(), log, stores
+        self.size = per_device * len(self._target)
+        self.layout = DataParallel(self.size, self._target)
+        self._jitted = self._on_each_device(function)
+        self._fetch = self._on_each_device(lambda resident, batch: self._feed.on_device(batch, resident))
         self.lowered: Any = None
         self._compiled: Any = None
         self._shapes: Any = None
         self._placed: tuple[Any, Any] = None, None
         """The last weights, and their copy on the devices."""
 
+    def _on_each_device(self, function: Callable) -> Any:
+        """`function(common, batch)`, where each device has all of `common` and its own part of `batch`."""
+        specs = jax.P(), jax.P(AXIS)
+        return jax.jit(
+            jax.shard_map(function, mesh=self.layout.mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
+        )
+
+    @cached_property
+    def _feed(self) -> Feed:
+        return Feed(self._stores, self.layout, resident_budget(self._target))
+
+    def trace(self, weights: Weights, rows: Batch) -> Any:
+        """The program that it runs on these weights and rows. Only their shapes are used, and no device is."""
+        first_row = Feed(self._stores, self.layout, 0).on_host({name: x[:1] for name, x in rows.items()})
+        batch = {name: np.broadcast_to(x, (self.size, *x.shape[1:])) for name, x in first_row.items()}
+        layout = self.layout
+        return self._jitted.trace(layout.abstract(weights, layout.common), layout.abstract(batch, layout.batch))
+
     def reading(self, stores: Mapping[str, Store]) -> Self:
-        """From now on it streams these stores, through the same program. It must not have kept any on the devices."""
-        self._feed = Feed(stores, self.layout, 0)
+        """From now on it streams these stores, through the same program."""
+        self._stores, self._feed = stores, Feed(stores, self.layout, 0)
         return self
 
     def batch(self, rows: Batch, number: int) -> Batch:
@@ -56,9 +73,9 @@ class Predictor:
     def apply(self, weights: Weights, batch: Batch) -> Any:
         if self._compiled is None:
             with self._log.timing("compiling"):
-                self.lowered = self.jitted.lower(weights, batch, self._feed.resident)
+                self.lowered = self._jitted.lower(weights, batch)
                 self._compiled = self.lowered.compile()
-        return self._compiled(weights, batch, self._feed.resident)
+        return self._compiled(weights, batch)
 
     def __call__(self, weights: Weights, rows: Batch, change: Callable[[Batch], Batch] | None = None) -> Iterator[Any]:
         """The outputs for `rows` as host arrays, a batch at a time. `change` is done to a batch on the devices."""
@@ -67,15 +84,21 @@ class Predictor:
             self._placed = weights, jax.device_put(weights, self.layout.common)
         weights, count = self._placed[1], len(next(iter(rows.values())))
         # Members that separate commands trained may have room for different numbers of classes.
-        if (shapes := (jax.tree.map(np.shape, weights), self._feed.types)) != self._shapes:
+        shapes = jax.tree.map(np.shape, weights), {name: store.dtype for name, store in self._stores.items()}
+        if shapes != self._shapes:
             self._compiled, self._shapes = None, shapes
+        resident = self._feed.resident
         numbers, running = -(-count // self.size), deque[tuple[int, Any]]()
         with prefetched(lambda number: self.batch(rows, number), 0, numbers) as batches:
             for number in range(numbers):
                 with self._log.timing("waiting for input"):
                     batch = next(batches)
                 with self._log.timing("computing"):
-                    outputs = self.apply(weights, jax.device_put(change(batch), self.layout.batch) if change else batch)
+                    if resident:
+                        batch = self._fetch(resident, batch)
+                    if change:
+                        batch = jax.device_put(change(batch), self.layout.batch)
+                    outputs = self.apply(weights, batch)
                     running.append((count - number * self.size, jax.copy_to_host_async(outputs)))
                 while len(running) > (IN_FLIGHT if number < numbers - 1 else 0):
                     real, outputs = running.popleft()

@@ -8,8 +8,22 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsurg.training.devices import Devices
+
 AXIS = "devices"
-Devices = Sequence[Any]
+
+
+def _move_kernel_axis(tree: Any, source: int, destination: int) -> Any:
+    """Moves one axis of each array that has as many as a convolution's kernel."""
+
+    def move(x: Any) -> Any:
+        if np.ndim(x) < 4:
+            return x
+        axes = list(range(x.ndim))
+        axes.insert(destination % x.ndim, axes.pop(source))
+        return x.transpose(axes)
+
+    return jax.tree.map(move, tree)
 
 
 class Layout:
@@ -29,6 +43,18 @@ class Layout:
         if sharding.is_fully_addressable:
             return jax.device_put(tree, sharding)
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)
+
+    def abstract(self, tree: Any, sharding: NamedSharding) -> Any:
+        """The shapes that `put` would give, which are enough to compile with. It touches no device."""
+
+        def describe(x: Any) -> jax.ShapeDtypeStruct:
+            kind = jax.typeof(x)
+            shape = kind.shape
+            if sharding == self.batch:
+                shape = (shape[0] * self.mesh.size // len(self.mesh.local_devices), *shape[1:])
+            return jax.ShapeDtypeStruct(shape, kind.dtype, sharding=sharding, weak_type=kind.weak_type)
+
+        return jax.tree.map(describe, tree)
 
     def lift(self, function: Callable) -> Callable:
         """`function(state, batch, common)` of one member, as a function of what `join` and `shard` give."""
@@ -52,6 +78,9 @@ class DataParallel(Layout):
 
     A batch that the devices do not divide is padded on its way to them and cut again in the step, where XLA then masks
     the spare places.
+
+    Models and files have a kernel's output channels last, and cuDNN wants them first. So on a GPU the state is held in
+    cuDNN's order, and no step has to copy the kernels, their gradients and Adam's moments from one order to the other.
     """
 
     def __init__(self, batch_size: int, devices: Devices | None = None) -> None:
@@ -62,23 +91,30 @@ class DataParallel(Layout):
         self.members, self.state, self._size = 1, self.common, batch_size
         places = np.minimum(np.arange(self.mesh.size * per_device), batch_size - 1).reshape(-1, per_device)
         self._mine = places[[device in self.mesh.local_devices for device in self.mesh.devices]].ravel()
+        self._outputs_first = devices[0].platform == "gpu"
+
+    def _to_device_order(self, tree: Any) -> Any:
+        return _move_kernel_axis(tree, -1, 0) if self._outputs_first else tree
+
+    def _to_model_order(self, tree: Any) -> Any:
+        return _move_kernel_axis(tree, 0, -1) if self._outputs_first else tree
 
     def lift(self, function: Callable) -> Callable:
         def lifted(state: Any, batch: Any, common: Any) -> Any:
             with jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh):
                 batch = jax.tree.map(lambda x: jax.lax.with_sharding_constraint(x[: self._size], self.batch), batch)
-                return function(state, batch, common)
+                return self._to_device_order(function(self._to_model_order(state), batch, common))
 
         return lifted
 
     def join(self, trees: Sequence[Any]) -> Any:
-        return trees[0]
+        return self._to_device_order(trees[0])
 
     def shard(self, batches: Sequence[Any]) -> Any:
         return jax.tree.map(itemgetter(self._mine), batches[0])
 
     def split(self, tree: Any) -> list[Any]:
-        return [jax.device_get(tree)]
+        return [self._to_model_order(jax.device_get(tree))]
 
 
 class Stacked(Layout):

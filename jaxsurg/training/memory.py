@@ -1,5 +1,6 @@
 """Fitting a stage into the devices' memory, and what to say when it does not fit."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,8 +9,9 @@ import jax
 
 from jaxsurg.errors import InputError
 from jaxsurg.training import devices
+from jaxsurg.training.devices import Devices
 from jaxsurg.training.hosts import Hosts
-from jaxsurg.training.layout import DataParallel, Stacked
+from jaxsurg.training.layout import DataParallel, Layout, Stacked
 from jaxsurg.training.stage import Member, Stage
 from jaxsurg.training.step import Stepper
 
@@ -18,8 +20,8 @@ RESIDENT_SHARE = 0.5
 """Of an accelerator's free memory, for cached data."""
 
 
-def resident_budget() -> int:
-    return int((devices.free_memory() or 0) * RESIDENT_SHARE)
+def resident_budget(target: Devices | None = None) -> int:
+    return int((devices.free_memory(target) or 0) * RESIDENT_SHARE)
 
 
 def host_memory() -> int:
@@ -28,8 +30,21 @@ def host_memory() -> int:
 
 def _room(stepper: Stepper) -> float:
     """How many times over a step fits. A CPU's devices share the host's memory."""
-    free = devices.free_memory() or host_memory() // len(stepper.layout.mesh.local_devices)
-    return 0.9 * free / max(stepper.scratch_bytes(), 1)
+    local, needed = stepper.layout.mesh.local_devices, stepper.scratch_bytes()
+    jax.block_until_ready(stepper.feed.resident)  # What is free once the data has its share.
+    free = devices.free_memory(local) or host_memory() // len(local)
+    return 0.9 * free / max(needed, 1)
+
+
+def choose_layout(stage: Stage, members: Sequence[Member], target: Devices, most: int | None = None) -> Layout:
+    """A stack of up to `most` of the members, which then train in equal rounds, or else one member's shared batch."""
+    if not stage.stacked:
+        batch = stage.batch(members[0], 0)
+        return DataParallel(len(next(iter(batch.values()))), target)
+    # On a CPU, a second member on a core only pushes the first out of its cache.
+    most = most or len(target) * (1 if devices.on_cpu(target) else MOST_PER_DEVICE)
+    rounds = math.ceil(len(members) / most)
+    return Stacked(math.ceil(len(members) / rounds), target)
 
 
 def make_stepper(
@@ -38,23 +53,21 @@ def make_stepper(
     stack: int | None = None,
     budget: int | None = None,
     hosts: Hosts | None = None,
+    target: Devices | None = None,
 ) -> Stepper:
     """Compiles a stage for as many members at once as fit, or for `stack` of them. `budget` is the `Feed`'s.
 
-    A stack stays on this host, and a batch is shared by all `hosts`.
+    A stack stays on this host's `target` devices, and a batch is shared by all `hosts`.
     """
     hosts = Hosts() if stage.stacked or not hosts else hosts
-    budget = min(hosts.gather(resident_budget() if budget is None else budget))
-    # On a CPU, a second member on a core only pushes the first out of its cache.
-    most = stack or jax.local_device_count() * (1 if devices.on_cpu() else MOST_PER_DEVICE)
-    size, team = len(next(iter(stage.batch(members[0], 0).values()))), jax.devices() if hosts.count > 1 else None
+    budget = min(hosts.gather(resident_budget(target) if budget is None else budget))
+    target, most = jax.devices() if hosts.count > 1 else target or jax.local_devices(), stack
     while True:
-        rounds = -(-len(members) // most)
-        layout = Stacked(-(-len(members) // rounds)) if stage.stacked else DataParallel(size, team)
+        layout = choose_layout(stage, members, target, most)
         stepper = Stepper(stage, layout, members[0], budget)
         if (room := min(hosts.gather(_room(stepper)))) >= 1:
             return stepper
-        if layout.members > (fewest := 1 if devices.on_cpu() else layout.mesh.size):
+        if layout.members > (fewest := 1 if devices.on_cpu(target) else layout.mesh.size):
             most = fewest * max(int(layout.members / fewest * 0.9 * room), 1)
         elif stepper.feed.resident:
             budget = 0

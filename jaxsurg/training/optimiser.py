@@ -7,10 +7,13 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import optax
+from flax.training.dynamic_scale import DynamicScale
 from jaxtyping import Array
 
 from jaxsurg.options import NonNegative, Positive, Rate, Size
 from jaxsurg.training.stage import State, Weights
+
+SMALLEST_LOSS_SCALE = 2.0**-4
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,23 @@ def start(optimisers: Mapping[str, Optimiser], params: Mapping[str, Any]) -> dic
     return {part: optimisers[part].at(0.0).init(params[part]) for part in params if part in optimisers}
 
 
+def initial_loss_scale() -> DynamicScale:
+    """It halves after a step whose gradient overflows, and doubles after 200 whose gradients do not."""
+    scale: Any = jnp.float32(2**12)
+    finite_steps: Any = jnp.int32(0)
+    return DynamicScale(growth_interval=200, fin_steps=finite_steps, scale=scale)
+
+
+def _updated(
+    state: State, gradients: Any, changed: Weights, optimisers: Mapping[str, Optimiser], progress: Array
+) -> State:
+    params, states = dict(state.weights["params"]), {}
+    for part, old_state in state.optimisers.items():
+        updates, states[part] = optimisers[part].at(progress).update(gradients[part], old_state, params[part])
+        params[part] = optax.apply_updates(params[part], updates)
+    return state._replace(weights=state.weights | changed | {"params": params}, optimisers=states)
+
+
 def minimise(
     objective: Callable[[Weights], tuple[Array, dict[str, Array], Weights]],
     optimisers: Mapping[str, Optimiser],
@@ -55,12 +75,19 @@ def minimise(
     """One step on each part. `objective` gives the loss, scalars to report, and weights that it changed itself."""
 
     def loss(params: Any) -> tuple[Array, Any]:
-        value, *rest = objective(state.weights | {"params": params})
+        value, *rest = objective(state.weights | {"params": state.weights["params"] | params})
         return value, rest
 
-    gradients, (scalars, changed) = jax.grad(loss, has_aux=True)(state.weights["params"])
-    params, states = dict(state.weights["params"]), {}
-    for part, old in ((part, params[part]) for part in state.optimisers):
-        updates, states[part] = optimisers[part].at(progress).update(gradients[part], state.optimisers[part], old)
-        params[part] = optax.apply_updates(old, updates)
-    return State(state.weights | changed | {"params": params}, states), scalars
+    trained = {part: state.weights["params"][part] for part in state.optimisers}
+    if state.loss_scale is None:
+        gradients, (scalars, changed) = jax.grad(loss, has_aux=True)(trained)
+        return _updated(state, gradients, changed, optimisers, progress), scalars
+
+    scaled_gradient = state.loss_scale.value_and_grad(loss, has_aux=True)
+    loss_scale, finite, (_, (scalars, changed)), gradients = scaled_gradient(trained)
+    updated = _updated(state, gradients, changed, optimisers, progress)
+    # A step that overflows is skipped. If no scale helps, it is taken, so that the member is reported as diverged and
+    # not as trained.
+    skipped = ~finite & (loss_scale.scale >= SMALLEST_LOSS_SCALE)
+    kept = jax.tree.map(lambda old, new: jnp.where(skipped, old, new), state, updated)
+    return kept._replace(loss_scale=loss_scale), scalars

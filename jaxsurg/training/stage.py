@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from flax.training.dynamic_scale import DynamicScale
+from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxsurg.data.pipeline import Store
@@ -43,6 +45,8 @@ class Member:
 class State(NamedTuple):
     weights: Weights
     optimisers: dict[str, Any]
+    loss_scale: DynamicScale | None = None
+    """What the loss is multiplied by, so that small gradients do not round to zero. Only float16 needs it."""
 
 
 class Stage(Protocol):
@@ -51,6 +55,8 @@ class Stage(Protocol):
     name: str
     stacked: bool
     """Whether members train side by side, as small models do, or one after another with the batch shared out."""
+    dtype: DTypeLike
+    """The type of its activations."""
     unit: str
     """What a batch holds, in the plural."""
     items: int

@@ -12,6 +12,7 @@ from jaxtyping import Array
 from jaxsurg.training.devices import on_cpu
 from jaxsurg.training.feed import Feed
 from jaxsurg.training.layout import Layout
+from jaxsurg.training.optimiser import initial_loss_scale
 from jaxsurg.training.stage import Batch, Member, Stage, State
 
 CURVE_POINTS = 50
@@ -34,24 +35,29 @@ def stretch(step: Any, steps: Any) -> Any:
 
 
 class Stepper:
-    """Compiles once for any members of a stage, `layout.members` at a time."""
+    """Compiles once for any members of a stage, `layout.members` at a time.
+
+    Tracing and compiling need only shapes, so the layout's devices may be ones that this machine does not have.
+    """
 
     def __init__(self, stage: Stage, layout: Layout, example: Member, budget: int) -> None:
         self.stage, self.layout, self.feed = stage, layout, Feed(stage.stores, layout, budget)
-        start, batch = self._start([example]), self.batch([example], 0)
+        start = layout.abstract(self._start([example]), layout.state)
+        batch = layout.abstract(self._host_batch([example], 0), layout.batch)
         init = jax.jit(layout.lift(self._init_one), out_shardings=layout.state).trace(start, None, None)
         state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), init.out_info)
         self._traced_init = init
         self.blank = state
         """The shapes of what `init` gives."""
         self.traced = jax.jit(layout.lift(self._step_one), out_shardings=layout.state, donate_argnums=0).trace(
-            state, batch, self.feed.resident
+            state, batch, self.feed.resident_shapes
         )
 
     @cached_property
     def _init(self) -> Any:
         # It runs once, so optimising it would take longer than it saves.
-        return self._traced_init.lower().compile({"xla_backend_optimization_level": 1} if on_cpu() else None)
+        is_cpu = on_cpu(self.layout.mesh.local_devices)
+        return self._traced_init.lower().compile({"xla_backend_optimization_level": 1} if is_cpu else None)
 
     @cached_property
     def compiled(self) -> Any:
@@ -61,23 +67,25 @@ class Stepper:
     def _start(self, members: Sequence[Member]) -> Any:
         seeds = (member.rng(self.stage.name).integers(2**32, size=(2, 2), dtype=np.uint32) for member in members)
         starts = [(self.stage.given(m), np.int32(self.stage.steps(m)), seed) for m, seed in zip(members, seeds)]
-        return self.layout.put(self.layout.join(starts), self.layout.state)
+        return self.layout.join(starts)
 
     def _init_one(self, start: tuple[Any, Array, Array], *_: None) -> Carry:
         given, steps, seeds = start
         state = self.stage.init(given, jax.random.wrap_key_data(seeds[0], impl="threefry2x32"))
+        if self.stage.dtype == jnp.float16:
+            state = state._replace(loss_scale=initial_loss_scale())
         sums = {name: jnp.zeros(CURVE_POINTS) for name in self.stage.scalars}
         return Carry(state, jnp.zeros((), jnp.int32), steps, seeds[1], sums)
 
     def _step_one(self, carry: Carry, batch: Batch, resident: dict[str, Array]) -> tuple[Carry, Array]:
         key = jax.random.fold_in(jax.random.wrap_key_data(carry.seed, impl="threefry2x32"), carry.step)
         progress = (carry.step + 0.5) / carry.steps
-        state, scalars = self.stage.update(carry.state, Feed.on_device(batch, resident), key, progress)
+        state, scalars = self.stage.update(carry.state, self.feed.on_device(batch, resident), key, progress)
         sums = {name: x.at[stretch(carry.step, carry.steps)].add(scalars[name]) for name, x in carry.sums.items()}
         return carry._replace(state=state, step=carry.step + 1, sums=sums), sums["loss"].sum()
 
     def init(self, members: Sequence[Member]) -> Carry:
-        return self._init(self._start(members), None, None)
+        return self._init(self.layout.put(self._start(members), self.layout.state), None, None)
 
     def restore(self, leaves: Sequence[list[np.ndarray]]) -> Carry:
         """From the arrays of each member's carry. Raises ValueError if they have other shapes than this program's."""
@@ -86,9 +94,11 @@ class Stepper:
             raise ValueError("the shapes differ")
         return self.layout.put(jax.tree.unflatten(structure, joined), self.layout.state)
 
+    def _host_batch(self, members: Sequence[Member], step: int) -> Batch:
+        return self.feed.on_host(self.layout.shard([self.stage.batch(member, step) for member in members]))
+
     def batch(self, members: Sequence[Member], step: int) -> Batch:
-        rows = self.layout.shard([self.stage.batch(member, step) for member in members])
-        return self.layout.put(self.feed.on_host(rows), self.layout.batch)
+        return self.layout.put(self._host_batch(members, step), self.layout.batch)
 
     def step(self, carry: Carry, batch: Batch) -> tuple[Carry, Array]:
         """Gives up `carry` for the next one. Also returns the sum of all losses so far, which remembers any NaN."""

@@ -74,4 +74,4 @@ def test_the_self_test_passes_here(tmp_path):
     command = [sys.executable, "-m", "benchmarks.selftest", "--out", tmp_path, "--quick"]
     subprocess.run(command, cwd=ROOT, check=True)
     rows = json.loads((tmp_path / "selftest.json").read_text())["rows"]
-    assert [row["passed"] for row in rows] == [True] * 4
+    assert [row["passed"] for row in rows] == [True] * 6

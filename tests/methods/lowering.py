@@ -47,22 +47,16 @@ def fit(engine, stage, members):
     return members
 
 
-def apply(predictor, weights, batch):
+def apply(predictor, weights, rows):
     if predictor.lowered is None:
-        predictor.lowered = predictor.jitted.trace(weights, batch, {})
+        predictor.lowered = predictor.trace(weights, rows)
         report("predict", predictor.lowered, compiling)
     return ones(predictor.lowered.out_info)
 
 
-def shapes_of_batch(predictor, rows, _):
-    row = predictor._feed.on_host({name: x[:1] for name, x in rows.items()})
-    sharding = predictor.layout.batch
-    return {k: jax.ShapeDtypeStruct((predictor.size, *x.shape[1:]), x.dtype, sharding=sharding) for k, x in row.items()}
-
-
 if __name__ == "__main__":
     compiling, jax.default_backend = sys.argv[1] == "compile", lambda: "tpu"
-    Engine.fit, Predictor.apply, Predictor.batch = fit, apply, shapes_of_batch
+    Engine.fit, Predictor.apply, Predictor.batch = fit, apply, lambda _, rows, __: rows
     for name, data, out, overrides in json.loads(sys.argv[2]):
         config = jaxsurg.load_config(name)
         config = override(replace(config, data=replace(config.demo().data, calibrate=0.0)), overrides.split())

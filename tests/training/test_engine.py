@@ -30,6 +30,7 @@ class Line:
     poisoned: Member | None = None
     stores: dict = field(default_factory=lambda: {"x": Store({"a": normal(30, 3), "b": normal(21, 3)})})
     name, unit, items, scalars, lighter = "line", "rows", 4, ("loss",), "Fit less."
+    dtype: type = jnp.float32
 
     def steps(self, member):
         return 80
@@ -79,7 +80,7 @@ def test_every_layout_learns_the_same(fit):
 @pytest.mark.parametrize("stacked", [True, False])
 def test_data_on_the_device_gives_the_same_as_streamed_data(fit, monkeypatch, stacked):
     expected = fit("streamed", Line(stacked))
-    monkeypatch.setattr(memory, "resident_budget", lambda: 10**6)
+    monkeypatch.setattr(memory, "resident_budget", lambda _: 10**6)
     monkeypatch.setattr(feed, "UPLOAD_BYTES", 200)
     assert make_stepper(Line(stacked), MEMBERS).feed.resident
     assert_close(fit("resident", Line(stacked)), expected, 1e-2)
@@ -144,7 +145,7 @@ def test_running_out_of_memory_gives_advice(fit, monkeypatch):
     with pytest.raises(InputError, match=r"^Out of memory while training the line stage \(.{,200}\). Fit less.$"):
         fit("allocating", Greedy())
     monkeypatch.setattr(memory, "host_memory", lambda: 100)
-    monkeypatch.setattr(memory.devices, "free_memory", lambda: None)
+    monkeypatch.setattr(memory.devices, "free_memory", lambda _: None)
     with pytest.raises(InputError, match=r"a step needs .* Fit less"):
         fit("foreseen", Line())
 

@@ -75,7 +75,7 @@ class PeopleEncoder:
         self._videos = {name: people.recordings[name].videos["video"] for name in people.steps}
         self.stores = {"frames": frame_store(self._videos, c.size, cache), "boxes": Store(people.boxes)}
         self.shape: tuple[int, ...] = (self.stores["boxes"].shape[1], c.bins**2 * appearance.channels)
-        self.per_device = devices.inference_batch(c.size[0] * c.size[1])
+        self.pixels = c.size[0] * c.size[1]
 
     def key(self, recording: str) -> str:
         where = self.people.steps[recording], self.people.boxes[recording]

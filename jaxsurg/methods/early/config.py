@@ -49,7 +49,7 @@ class EarlyOptions:
     model: EarlyModelConfig = field(default_factory=EarlyModelConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
     precision: Precision = "auto"
-    """Of activations. auto is bfloat16 on accelerators and float32 on a CPU."""
+    """Of activations. auto is float32 on a CPU, bfloat16 on accelerators that have it, and float16 on the others."""
 
     @property
     def steps(self) -> int:

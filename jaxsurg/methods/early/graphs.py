@@ -60,6 +60,7 @@ class GraphStage:
     ) -> None:
         self.config, self.people, self.stores, self.targets = config, people, stores, targets
         self.network, self.optimisers = Network(config), {"model": config.training.optimiser}
+        self.dtype = self.network.dtype
         self.items, self._order = config.training.batch * config.steps, lru_cache(256)(self._shuffled)
         self._instances = {fold: [i for name in fold.train for i in people.instances[name]] for fold in targets}
 

@@ -20,6 +20,7 @@ from jaxsurg.progress import Log
 from jaxsurg.storage import digest, require_space
 from jaxsurg.training import sharing
 from jaxsurg.training.damage import Damage
+from jaxsurg.training.devices import with_precision_for
 from jaxsurg.training.engine import FROZEN_FILE, Engine
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.hosts import Hosts
@@ -36,6 +37,7 @@ class EarlyJob:
     on_a_cpu = "Fewer --folds, or --model.layers 1, would shorten it."
 
     def __init__(self, config: EarlyOptions, data: Checked, members: Sequence[Member], engine: Engine) -> None:
+        config = with_precision_for(engine.target, config)
         self.config, self.members, self.engine = config, members, engine
         self.targets = {fold: Targets.of(data, fold) for fold in data.folds}
         self.people, self.appearance = People(data.recordings, config.steps), Appearance(config)
@@ -69,9 +71,7 @@ class EarlyJob:
             return self.people.stores({})
         engine = self.engine
         sharing.decode(self.videos, self.config.appearance.size, engine.cache, engine.hosts, engine.log)
-        extractor = Extractor(
-            PeopleEncoder(self.appearance, self.people, engine.cache), engine.cache, engine.hosts, engine.log
-        )
+        extractor = engine.extractor(PeopleEncoder(self.appearance, self.people, engine.cache))
         return self.people.stores(
             extractor.fill(engine.frozen(self.members, lambda: self.appearance.start), self.people.steps)
         )

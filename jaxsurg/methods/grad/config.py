@@ -146,7 +146,7 @@ class GradOptions:
     vote: bool = True
     """Whether a fused model's prediction is the geometric mean of its fusion's and each present stream's own."""
     precision: Precision = "auto"
-    """Of activations. auto is bfloat16 on accelerators and float32 on a CPU."""
+    """Of activations. auto is float32 on a CPU, bfloat16 on accelerators that have it, and float16 on the others."""
 
     @property
     def online(self) -> bool:

@@ -9,7 +9,6 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.frames import Video, frame_store
 from jaxsurg.methods.grad.frames import Backbones
 from jaxsurg.storage import digest
-from jaxsurg.training import devices
 from jaxsurg.training.stage import Batch, Weights
 
 
@@ -22,7 +21,7 @@ class FrameEncoder:
         self.backbones, self._videos = backbones, videos
         self.stores = {"frames": frame_store(videos, backbones.config.size, cache)}
         self.shape: tuple[int, ...] = backbones.feature_shape
-        self.per_device = devices.inference_batch(backbones.config.pixels)
+        self.pixels = backbones.config.pixels
 
     @staticmethod
     def part_of(weights: Mapping[str, Any]) -> Weights:

@@ -25,7 +25,7 @@ from jaxsurg.models.layers import Classifier, dropout
 from jaxsurg.ops import views
 from jaxsurg.storage import digest
 from jaxsurg.training import optimiser
-from jaxsurg.training.devices import stacks
+from jaxsurg.training.devices import Devices, stacks
 from jaxsurg.training.stage import Batch, Member, State, Weights
 from jaxsurg.training.weights import load_pretrained
 
@@ -111,11 +111,19 @@ class FrameStage:
         "With a new --out, try --frames.remat True, or halve --frames.batch and set --frames.optimiser.accumulate 2."
     )
 
-    def __init__(self, backbones: Backbones, frames: Store, data: Checked, targets: Mapping[Fold, Targets]) -> None:
+    def __init__(
+        self,
+        backbones: Backbones,
+        frames: Store,
+        data: Checked,
+        targets: Mapping[Fold, Targets],
+        target: Devices | None = None,
+    ) -> None:
         self.config, self.backbones, self.data, self.targets = backbones.config, backbones, data, targets
         self.stores, self.items, self.heads = {"frames": frames}, self.config.batch, Heads(self.config.dropout)
         self.optimisers = dict.fromkeys(("backbones", "heads"), self.config.optimiser)
-        self.stacked = stacks(self.items * self.config.pixels * self.config.width)
+        self.stacked = stacks(self.items * self.config.pixels * self.config.width, target)
+        self.dtype = backbones.network.dtype
         self._recipe = digest(backbones.key, backbones.start, asdict(self.config) | {"weights": None})
         self._epoch = lru_cache(4)(self._shuffled)
 

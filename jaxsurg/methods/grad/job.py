@@ -20,7 +20,6 @@ from jaxsurg.methods.targets import Targets
 from jaxsurg.storage import digest, require_space
 from jaxsurg.training import devices, sharing
 from jaxsurg.training.engine import Engine
-from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.stage import Member
 from jaxsurg.training.weights import load_weights
 from jaxsurg.training.work import Work, distinct
@@ -37,6 +36,7 @@ class GradJob:
     on_a_cpu = "--config grad_cpu, with frozen backbones and small frames, is made for a CPU."
 
     def __init__(self, config: GradOptions, data: Checked, members: Sequence[Member], engine: Engine) -> None:
+        config = devices.with_precision_for(engine.target, config)
         self.config, self.data, self.members, self.engine = config, data, list(members), engine
         self.targets = {fold: Targets.of(data, fold) for fold in data.folds}
         self.videos = {i: r.video for i, r in data.recordings.items() if r.video}
@@ -98,20 +98,28 @@ class GradJob:
         saving = 9 * self._backbone_bytes * c.finetune
         require_space({self.engine.cache.folder: int(sum(each.size for each in work)), self.engine.folder: int(saving)})
 
-    def _video_features(self) -> dict[Member, Mapping[str, Path]]:
+    @cached_property
+    def encoder(self) -> FrameEncoder:
+        """The backbones with the frames that they read, which are decoded at first use."""
         engine = self.engine
         sharing.decode(self.videos.values(), self.config.frames.size, engine.cache, engine.hosts, engine.log)
-        encoder = FrameEncoder(self.backbones, self.videos, engine.cache)
-        extractor = Extractor(encoder, engine.cache, engine.hosts, engine.log)
+        return FrameEncoder(self.backbones, self.videos, engine.cache)
+
+    def first_stage(self) -> FrameStage | JointStage:
+        """The stage that fine-tunes the backbones."""
+        stores = self.encoder.stores
+        if not self.config.joint.enabled:
+            return FrameStage(self.backbones, stores["frames"], self.data, self.targets, self.engine.target)
+        inputs = dict.fromkeys(self.members, Inputs(stores | sequence_stores(self.data.recordings, {})))
+        return JointStage(self.config, self.backbones, inputs, self.targets, self.columns)
+
+    def _video_features(self) -> dict[Member, Mapping[str, Path]]:
+        engine, encoder = self.engine, self.encoder
+        extractor = engine.extractor(encoder)
         if not self.config.frames.finetune:
             frozen = self.backbones.init(engine.frozen(self.members, lambda: self.backbones.start or {}))
             return dict.fromkeys(self.members, extractor.fill(frozen, self.videos))
-        stage: FrameStage | JointStage = FrameStage(self.backbones, encoder.stores["frames"], self.data, self.targets)
-        if self.config.joint.enabled:
-            inputs = Inputs(encoder.stores | sequence_stores(self.data.recordings, {}))
-            stage = JointStage(
-                self.config, self.backbones, dict.fromkeys(self.members, inputs), self.targets, self.columns
-            )
+        stage = self.first_stage()
         return {
             m: extractor.fill(encoder.part_of(load_weights(engine.weights_file(m, stage.name))), self.videos, m.name)
             for m in engine.fit(stage, self.members)

@@ -26,35 +26,22 @@ from jaxsurg.training.extraction import as_cached
 from jaxsurg.training.stage import Weights
 
 
-class Stream:
-    """Call `step` `hz` times for each second of the recording. The members' probabilities are averaged."""
+class StreamPrograms:
+    """The two compiled programs of a step, and their inputs."""
 
-    def __init__(self, config: GradOptions, run: Path, members: Mapping[str, Any], classes: Sequence[str]) -> None:
-        first = next(iter(members.values()))
-        self.hz, self.classes, self.columns = config.data.hz, classes, tuple(first["columns"])
-        self._config, self._members, self._streams = config, members, first["streams"]
-        self._network = Network(config)
-        self._backbones = Backbones(config.frames, devices.compute_dtype(config.precision))
-        weights = {name: temporal_weights(config, run / name) for name in members}
-        self._matrices = {name: each.get("transitions") for name, each in weights.items()}
-        self._shapes = {name: each[name]["mean"].shape for each in weights.values() for name in INPUTS if name in each}
-        owners = (list(members) if config.frames.finetune else [""]) if "video" in self._streams else []
-        self._weights = jax.device_put(
-            (weights, {n: backbone_weights(config, self._backbones, run, n) for n in owners})
-        )
-        self._encode, self._advance = jax.jit(self._features), jax.jit(self._network.step)
-        self.reset()
-        self.step(
-            np.zeros((*config.frames.size, 3), np.uint8) if owners else None
-        )  # It compiles now, not mid-operation.
-        self.reset()
+    def __init__(self, config: GradOptions) -> None:
+        self.backbones = Backbones(config.frames, devices.compute_dtype(config.precision))
+        self.encode, self.advance = jax.jit(self._features), jax.jit(Network(config).step)
 
     def _features(self, weights: Weights, frame: Array) -> Array:
-        return as_cached(self._backbones.apply(weights, frame[None])[0])
+        return as_cached(self.backbones.apply(weights, frame[None])[0])
 
-    def _window(self, rows: Mapping[str, Any]) -> dict[str, Any]:
+    @staticmethod
+    def window(weights: Weights, rows: Mapping[str, Any]) -> dict[str, Any]:
+        """A window of one step, from the row of each stream. A stream without a row, or with a NaN, has a gap."""
         window: dict[str, Any] = {"valid": np.ones(1, bool)}
-        for name, shape in self._shapes.items():
+        shapes = {name: weights[name]["mean"].shape for name in INPUTS if name in weights}
+        for name, shape in shapes.items():
             row = np.full(shape, np.nan, np.float32) if rows.get(name) is None else np.asarray(rows[name], np.float32)
             if row.size != np.prod(shape):
                 raise InputError(f"A step's {name} has the shape {row.shape}, and the run was trained on {shape}.")
@@ -62,13 +49,38 @@ class Stream:
             window |= {name: np.where(there, row.reshape(1, *shape), np.float32(0)), f"has_{name}": np.full(1, there)}
         return window
 
+    def initial_state(self, weights: Weights) -> Any:
+        """What a model remembers before the first step."""
+        shapes = jax.eval_shape(self.advance, weights, {}, self.window(weights, {}))[1]
+        return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+
+
+class Stream:
+    """Call `step` `hz` times for each second of the recording. The members' probabilities are averaged."""
+
+    def __init__(self, config: GradOptions, run: Path, members: Mapping[str, Any], classes: Sequence[str]) -> None:
+        first = next(iter(members.values()))
+        self.hz, self.classes, self.columns = config.data.hz, classes, tuple(first["columns"])
+        self._config, self._members, self._streams = config, members, first["streams"]
+        self._programs = StreamPrograms(config)
+        weights = {name: temporal_weights(config, run / name) for name in members}
+        self._matrices = {name: each.get("transitions") for name, each in weights.items()}
+        owners = (list(members) if config.frames.finetune else [""]) if "video" in self._streams else []
+        self._weights = jax.device_put(
+            (weights, {n: backbone_weights(config, self._programs.backbones, run, n) for n in owners})
+        )
+        self.reset()
+        self.step(
+            np.zeros((*config.frames.size, 3), np.uint8) if owners else None
+        )  # It compiles now, not mid-operation.
+        self.reset()
+
     def reset(self) -> None:
         """Forgets all steps, for a new recording."""
         self._states: dict[str, Any] = {}
         self._priors: dict[str, Prior] = {}
         for name, weights in self._weights[0].items():
-            shapes = jax.eval_shape(self._advance, weights, {}, self._window({}))[1]
-            self._states[name] = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+            self._states[name] = self._programs.initial_state(weights)
             if (matrix := self._matrices[name]) is not None:
                 self._priors[name] = Prior(self._config.prior, self.hz, matrix)
 
@@ -86,13 +98,17 @@ class Stream:
         if frame is not None and "video" in self._streams:
             frame = self._sized(frame)
         encoded = {
-            name: self._encode(weights, frame) for name, weights in self._weights[1].items() if frame is not None
+            name: self._programs.encode(weights, frame)
+            for name, weights in self._weights[1].items()
+            if frame is not None
         }
         total = np.zeros(len(self.classes), np.float32)
         for name, member in self._members.items():
             own = features.get(name) if isinstance(features, Mapping) else features
-            window = self._window({"features": encoded.get(name, encoded.get("", own)), "kinematics": kinematics})
-            found, self._states[name] = self._advance(self._weights[0][name], self._states[name], window)
+            rows = {"features": encoded.get(name, encoded.get("", own)), "kinematics": kinematics}
+            weights = self._weights[0][name]
+            window = self._programs.window(weights, rows)
+            found, self._states[name] = self._programs.advance(weights, self._states[name], window)
             found = np.asarray(found)[0]
             found = (self._priors[name].step(found) if name in self._priors else found)[: len(member["classes"])]
             total[[self.classes.index(c) for c in member["classes"]]] += tempered(found, member.get("temperature", 1.0))

@@ -15,6 +15,7 @@ from jaxsurg.methods.grad.windows import Inputs, training_batch, window_steps
 from jaxsurg.methods.targets import Targets, class_room, moments
 from jaxsurg.models.inputs import LAG, STILL, STRANGE
 from jaxsurg.training import optimiser
+from jaxsurg.training.devices import compute_dtype
 from jaxsurg.training.stage import Batch, Member, State
 
 FEWEST_STEPS = 1500
@@ -49,6 +50,7 @@ class TemporalStage:
     ) -> None:
         self.columns = columns
         self.config, self.inputs, self.targets, self.network = config, inputs, targets, Network(config)
+        self.dtype = compute_dtype(config.precision)
         self.stores = next(iter(inputs.values())).stores
         longest = max(np.diff(t.starts).max() for t in targets.values()) * np.exp(config.augment.stretch)
         self.window = window_steps(config.temporal.window_s, config.data.hz, longest)

@@ -33,7 +33,7 @@ class ClipEncoder:
             s: frame_store({i: r.videos[s] for i, r in recordings.items()}, c.size, cache) for s in network.streams
         }
         self.shape: tuple[int, ...] = (c.shape.features,)
-        self.per_device = devices.inference_batch(network.pixels)
+        self.pixels = network.pixels
 
     def key(self, recording: str) -> str:
         r = self.recordings[recording]
@@ -63,6 +63,7 @@ class ClipStage:
         targets: Mapping[Fold, Targets],
         whole: bool,
         start: Callable[[Member], Weights | None],
+        target: devices.Devices | None = None,
     ) -> None:
         self.encoder = encoder
         self.network = encoder.network
@@ -74,7 +75,8 @@ class ClipStage:
         self.stores, self.items, self.head = encoder.stores, self.training.batch, Head(self.training.dropout)
         parts: Sequence[str] = ("early", "late", "head") if whole else ("early", "head")
         self.optimisers = dict.fromkeys(parts, self.training.whole if whole else self.training.adapt)
-        self.stacked = devices.stacks(self.items * self.network.pixels * 64 // c.narrowing)
+        self.stacked = devices.stacks(self.items * self.network.pixels * 64 // c.narrowing, target)
+        self.dtype = self.network.backbone.dtype
         self._samplers = {fold: Sampler(each, self.training.balanced) for fold, each in targets.items()}
 
     def steps(self, member: Member) -> int:

@@ -118,7 +118,7 @@ class SensorsOptions:
     save_features: bool = False
     """Whether to write RUN/features, a dataset of clip features for the temporal models."""
     precision: Precision = "auto"
-    """Of activations. auto is bfloat16 on accelerators and float32 on a CPU."""
+    """Of activations. auto is float32 on a CPU, bfloat16 on accelerators that have it, and float16 on the others."""
 
     @property
     def inputs(self) -> list[str]:

@@ -25,6 +25,7 @@ from jaxsurg.progress import Log
 from jaxsurg.storage import digest, require_space
 from jaxsurg.training import sharing
 from jaxsurg.training.damage import Damage
+from jaxsurg.training.devices import with_precision_for
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.hosts import Hosts
@@ -51,6 +52,7 @@ class SensorsJob:
     on_a_cpu = "Smaller frames, fewer epochs or fewer --folds would shorten it."
 
     def __init__(self, config: SensorsOptions, data: Checked, members: Sequence[Member], engine: Engine) -> None:
+        config = with_precision_for(engine.target, config)
         self.config, self.data, self.members, self.engine = config, data, list(members), engine
         self.targets = {fold: Targets.of(data, fold) for fold in data.folds}
         self.videos = [video for r in data.recordings.values() for video in r.videos.values()]
@@ -80,7 +82,9 @@ class SensorsJob:
 
     def first_stage(self, encoder: ClipEncoder) -> ClipStage:
         start = self.start and (with_fourth_channel(self.start) if encoder.network.name == "rgbd" else self.start)
-        return ClipStage(encoder, self.targets, not self.config.training.adapt_epochs, lambda _: start)
+        return ClipStage(
+            encoder, self.targets, not self.config.training.adapt_epochs, lambda _: start, self.engine.target
+        )
 
     def _features(self, name: str, members: Sequence[Member]) -> dict[str, Mapping[str, Path]]:
         """Trains one input's backbone, and gives the features of each member that does not diverge."""
@@ -88,9 +92,11 @@ class SensorsJob:
         encoder = ClipEncoder(network, self.data.recordings, engine.cache)
         members = engine.fit(first := self.first_stage(encoder), members)
         if len(phases(network)) > 1:
-            whole = ClipStage(encoder, self.targets, True, lambda m: load_weights(engine.weights_file(m, first.name)))
+            whole = ClipStage(
+                encoder, self.targets, True, lambda m: load_weights(engine.weights_file(m, first.name)), engine.target
+            )
             members = engine.fit(whole, members)
-        extract = Extractor(encoder, engine.cache, engine.hosts, engine.log).fill
+        extract = engine.extractor(encoder).fill
         everything = self.config.save_features or len(self.config.inputs) > 1
         return {
             m.name: extract(

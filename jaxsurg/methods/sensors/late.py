@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxsurg.data.pipeline import Store
@@ -74,6 +75,7 @@ class LateStage:
     """Trains the dense layers of many members at once. The backbones are frozen, so each clip was read only once."""
 
     name, stacked, unit, scalars = "late", True, "clips", ("loss", "accuracy")
+    dtype: DTypeLike = jnp.float32
     lighter = "Try a smaller --stack."
 
     def __init__(self, classes: Classes, targets: Mapping[Fold, Targets]) -> None:

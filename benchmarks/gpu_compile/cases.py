@@ -1,0 +1,31 @@
+"""What is compiled. A new model adds a line here, and if it has a new kind of step, a method in programs.py."""
+
+from typing import NamedTuple
+
+RANDOM_FRAMES = "--frames.weights None"
+CLIPS = "--weights.x3d_m None --weights.resnet50 None --weights.i3d None"
+CLIPS += " --data.streams video --data.hz 5 --data.k 2 --data.validate False"
+WHOLE_CLIPS = f"{CLIPS} --training.adapt_epochs 0"
+
+
+class Case(NamedTuple):
+    kind: str
+    """The method of `Programs` that traces it."""
+    config: str
+    overrides: str = ""
+
+
+CASES = {
+    "frames": Case("frames", "grad", RANDOM_FRAMES),
+    "features": Case("features", "grad", RANDOM_FRAMES),
+    "temporal": Case("temporal", "grad"),
+    "grad_paper": Case("temporal", "grad_paper"),
+    "x3d_m": Case("clips", "sensors", WHOLE_CLIPS),
+    "x3d_m_adapt": Case("clips", "sensors", CLIPS),
+    "resnet50": Case("clips", "sensors", f"{WHOLE_CLIPS} --clips.backbone resnet50 --training.batch 128"),
+    "i3d": Case("clips", "sensors", f"{WHOLE_CLIPS} --clips.backbone i3d"),
+    "appearance": Case("appearance", "early", "--appearance.weights None"),
+    "points": Case("points", "early", "--appearance.weights None"),
+    "stream": Case("stream", "grad_online", RANDOM_FRAMES),
+    "corruptions": Case("corruptions", "grad"),
+}
