@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsurg.ops.corruptions.filters import linear_matrix, separable, smoothed
+from jaxsurg.ops.corruptions.filters import grey_levels, linear_matrix, separable, smoothed
 
 # The example tables of the JPEG standard, annex K.
 LUMINANCE = np.array([
@@ -19,11 +19,16 @@ CHROMINANCE = np.pad(
 YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32)
 
 
-def gamma(x: Array, _: PRNGKeyArray, power: float) -> Array:
-    return x**power
+def prepare_gamma(power: float, _: tuple[int, int]) -> np.ndarray:
+    """Tabulates the power of each grey level, since looking it up is faster than computing it for every pixel."""
+    return (np.arange(256) / 255) ** power
 
 
-def saturate(x: Array, _: PRNGKeyArray, settings: tuple[float, float]) -> Array:
+def gamma(x: Array, _: PRNGKeyArray, table: Array) -> Array:
+    return table[grey_levels(x)]
+
+
+def saturate(x: Array, _: PRNGKeyArray, settings: tuple[Array, Array]) -> Array:
     """Changes HSV's saturation, which scales each colour's distance below the largest. Grey has the hue of red."""
     value, chroma = x.max(2, keepdims=True), jnp.ptp(x, 2, keepdims=True)
     saturation = (settings[0] * chroma / jnp.maximum(value, 1e-6) + settings[1]).clip(0, 1)
@@ -32,16 +37,22 @@ def saturate(x: Array, _: PRNGKeyArray, settings: tuple[float, float]) -> Array:
     )
 
 
-def pixelate(x: Array, _: PRNGKeyArray, share: float) -> Array:
+def prepare_pixelate(share: float, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Builds the matrices that shrink each axis to this share of its length, by averaging, and enlarge it again."""
+
     def blocks(length: int) -> np.ndarray:
         count, centres = max(int(length * share), 1), np.arange(length) + 0.5
         inside = np.ceil(centres * count / length) - 1 == np.arange(count)[:, None]
         return (inside / inside.sum(1, keepdims=True))[(centres * count / length).astype(int)]
 
-    return jnp.round(255 * separable(x, *map(blocks, x.shape[:2]))) / 255
+    return blocks(size[0]), blocks(size[1])
 
 
-def _quantised(plane: Array, table: np.ndarray, quality: int) -> Array:
+def pixelate(x: Array, _: PRNGKeyArray, matrices: tuple[Array, Array]) -> Array:
+    return jnp.round(255 * separable(x, *matrices)) / 255
+
+
+def _quantised(plane: Array, table: np.ndarray, quality: Array) -> Array:
     from scipy.fft import dct
 
     steps = ((table * (5000 // quality) + 50) // 100).clip(1, 255).astype(np.float32)
@@ -50,7 +61,7 @@ def _quantised(plane: Array, table: np.ndarray, quality: int) -> Array:
     return jnp.round(jnp.einsum("ui,abuv,vj->aibj", cosines, kept, cosines)).clip(-128, 127).reshape(plane.shape)
 
 
-def jpeg(x: Array, _: PRNGKeyArray, quality: int) -> Array:
+def jpeg(x: Array, _: PRNGKeyArray, quality: Array) -> Array:
     """All that JPEG loses, at a quality under 50: colour at half the resolution, and rounded cosine coefficients."""
     height, width = x.shape[:2]
     planes = jnp.round(jnp.pad(255 * x - 128, [(0, -height % 16), (0, -width % 16), (0, 0)], "edge") @ YCBCR.T)
@@ -61,7 +72,7 @@ def jpeg(x: Array, _: PRNGKeyArray, quality: int) -> Array:
     return jnp.round(planes @ np.linalg.inv(YCBCR).T + 128) / 255
 
 
-def elastic(x: Array, key: PRNGKeyArray, strength: float) -> Array:
+def elastic(x: Array, key: PRNGKeyArray, strength: Array) -> Array:
     """Each pixel comes from a little way off, along a smooth random field."""
     height, width = x.shape[:2]
     field = jax.random.uniform(key, (height, width, 2), minval=-0.005 * height, maxval=0.005 * height)

@@ -5,31 +5,33 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsurg.ops.corruptions.filters import filter_matrix, neighbours, separable, smoothed
+from jaxsurg.ops.corruptions.filters import filter_matrix, gaussian_filter, neighbours, separable, smoothed
 
 SPATTERS = (
     (0.65, 0.3, 4, 0.69, 0.6),
     (0.65, 0.3, 3, 0.68, 0.6),
     (0.65, 0.3, 2, 0.68, 0.5),
-    (0.65, 0.3, 1, 0.65, None),
-    (0.67, 0.4, 1, 0.65, None),
+    (0.65, 0.3, 1, 0.65, 0),
+    (0.67, 0.4, 1, 0.65, 0),
 )
-"""A noise's mean, deviation and blur, the level above which it is wet, and water's strength or None for mud."""
+"""A noise's mean, deviation and blur, the level above which it is wet, and water's strength or 0 for mud."""
 WATER, MUD = np.array([175, 238, 238], np.float32) / 255, np.array([63, 42, 20], np.float32) / 255
 FARTHEST = 20
 
 
-def brightness(x: Array, _: PRNGKeyArray, lift: float) -> Array:
+def brightness(x: Array, _: PRNGKeyArray, lift: Array) -> Array:
     """Raises HSV's value, which scales a pixel's colours alike."""
     value = x.max(2, keepdims=True)
     return jnp.where(value > 0, x / jnp.maximum(value, 1e-6), 1) * jnp.minimum(value + lift, 1)
 
 
-def contrast(x: Array, _: PRNGKeyArray, share: float) -> Array:
-    return share * x + (1 - share) * x.mean((0, 1))
+def contrast(x: Array, _: PRNGKeyArray, share: Array) -> Array:
+    """Keeps this share of each colour's distance from its mean over the image."""
+    mean = x.mean((0, 1))
+    return mean + share * (x - mean)
 
 
-def smoke(x: Array, key: PRNGKeyArray, settings: tuple[float, float]) -> Array:
+def smoke(x: Array, key: PRNGKeyArray, settings: tuple[Array, Array]) -> Array:
     """ImageNet-C's fog: a diamond-square field that wraps round, built by doubling a grid."""
     (density, decay), field, levels = settings, jnp.zeros((1, 1)), (max(x.shape[:2]) - 1).bit_length()
     noise = jax.random.uniform(key, (4**levels,), minval=-1)
@@ -64,10 +66,22 @@ def _water(layer: Array) -> Array:
     return lit / jnp.maximum(lit.max(), 1e-6)
 
 
+def prepare_spatter(parameters: tuple[float, ...], size: tuple[int, int]) -> tuple:
+    """Replaces the blur's sigma with its matrices."""
+    mean, deviation, sigma, level, strength = parameters
+    return mean, deviation, gaussian_filter(sigma, size), level, strength
+
+
 def spatter(x: Array, key: PRNGKeyArray, settings: tuple) -> Array:
-    mean, deviation, sigma, level, strength = settings
-    layer = smoothed(mean + deviation * jax.random.normal(key, x.shape[:2]), sigma)
-    if strength:
+    """Adds drops of water at the lower severities, and mud at the higher ones."""
+    mean, deviation, blur, level, strength = settings
+    layer = separable(mean + deviation * jax.random.normal(key, x.shape[:2]), *blur)
+
+    def with_water() -> Array:
         return x + strength * _water(jnp.where(layer < level, 0, layer))[..., None] * WATER
-    cover = smoothed((layer > level).astype(jnp.float32), 1.5)[..., None]
-    return jnp.where(cover < 0.8, x, x + cover * (MUD - x))
+
+    def with_mud() -> Array:
+        cover = smoothed((layer > level).astype(jnp.float32), 1.5)[..., None]
+        return jnp.where(cover < 0.8, x, x + cover * (MUD - x))
+
+    return jax.lax.cond(strength > 0, with_water, with_mud)
