@@ -57,7 +57,7 @@ def _quantised(plane: Array, table: np.ndarray, quality: Array) -> Array:
 
     steps = ((table * (5000 // quality) + 50) // 100).clip(1, 255).astype(np.float32)
     blocks, cosines = plane.reshape(len(plane) // 8, 8, -1, 8), dct(np.eye(8, dtype=np.float32), norm="ortho", axis=0)
-    kept = jnp.round(jnp.einsum("ui,aibj,vj->abuv", cosines, blocks, cosines) / steps) * steps
+    kept = jnp.round(jnp.einsum("ui,aibj,vj->abuv", cosines, blocks, cosines) * (1 / steps)) * steps
     return jnp.round(jnp.einsum("ui,abuv,vj->aibj", cosines, kept, cosines)).clip(-128, 127).reshape(plane.shape)
 
 
