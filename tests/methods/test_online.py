@@ -81,9 +81,20 @@ def test_gaps_are_predicted_marked_and_the_same_online(run, simulated, tmp_path,
     assert ((batch["label"] == "-") == (batch["confidence"] < 0.6)).all() and 0 < (batch["label"] == "-").mean() < 1
 
 
+def as_kinematics_shows(labels):
+    """The arms are still in both `hold` and `inspect`. Only the video shows the lamp that tells them apart."""
+    return np.where(np.isin(labels, ["hold", "inspect"]), "still", labels)
+
+
 def test_without_video_it_still_knows_the_steps(run, simulated, trained):
     found = jaxsurg.load(run).predict(kinematics=simulated / "A1_kinematics.csv")
-    assert found.columns["no_video"].all() and (found.probabilities.argmax(1) == stored(run).argmax(1)).mean() > 0.7
+    assert found.columns["no_video"].all()
+    with_video = np.array(found.classes)[stored(run).argmax(1)]
+    spans = pd.read_csv(simulated / "A1_labels.csv")
+    truth = spans["label"].to_numpy()[spans["start_s"].searchsorted(found.times, side="right") - 1]
+    steps = as_kinematics_shows(found.labels)
+    assert (steps == as_kinematics_shows(with_video)).mean() > 0.7
+    assert (steps == as_kinematics_shows(truth)).mean() > 0.7
     with pytest.raises(InputError, match="looks ahead"):
         jaxsurg.load(trained[0]).predict(kinematics=simulated / "A1_kinematics.csv", online=True)
 
