@@ -23,10 +23,14 @@ def demo(options=""):
 
 
 @pytest.fixture(scope="module")
-def runs(takes, once):
+def runs(once):
+    """Two runs, and the 24 takes that they share. With only ten, the models learn their training takes by heart."""
+
     def run(folder):
+        takes = jaxsurg.simulate_people(folder / "takes", takes=24, shorter=2)
         for nodes in ("positions", "appearance"):
-            jaxsurg.cross_validate(demo(f"--model.nodes {nodes}"), takes, folder / nodes, folds=FOLDS, quiet=True)
+            config = demo(f"--model.nodes {nodes} --training.epochs 12")
+            jaxsurg.cross_validate(config, takes, folder / nodes, folds=FOLDS, quiet=True)
 
     return once("early", run)
 
@@ -53,14 +57,14 @@ def test_accuracy_rises_with_time_and_positions_beat_appearance(runs):
     assert positions > appearance + 5
 
 
-def test_the_scores_are_those_of_the_files(runs, takes):
+def test_the_scores_are_those_of_the_files(runs):
     found, accuracies = results(runs, "positions"), []
     assert found["boxes"] == ["CSV, with the patient left out by name"] and found["online"]
     for fold in FOLDS:
         right = []
         for take in fold.split("+"):
             table = pd.read_csv(runs / f"positions/fold-{fold}/seed-0/predictions/{take}.csv")
-            truth = pd.read_csv(takes / f"{take}_labels.csv").iloc[table["instance"] - 1].reset_index()
+            truth = pd.read_csv(runs / f"takes/{take}_labels.csv").iloc[table["instance"] - 1].reset_index()
             assert (table["time_s"] == truth["start_s"] + table["observed_s"] - 1).all()
             right += list(table["label"] == truth["label"])
         accuracies.append(100 * np.mean(right))
@@ -70,7 +74,8 @@ def test_the_scores_are_those_of_the_files(runs, takes):
     assert "How early" in (runs / "positions/report.html").read_text()
 
 
-def test_predict_answers_every_second_from_a_start(runs, takes, tmp_path, capsys):
+def test_predict_answers_every_second_from_a_start(runs, tmp_path, capsys):
+    takes = runs / "takes"
     stored = pd.read_csv(runs / f"appearance/fold-{FOLDS[0]}/seed-0/predictions/take1.csv").query("instance == 2")
     start, boxes = stored["time_s"].iloc[0], tmp_path / "boxes.csv"
     boxes.write_text((takes / "take1_boxes.csv").read_text())
