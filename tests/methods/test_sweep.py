@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import jaxsurg
@@ -74,14 +75,28 @@ def test_a_failed_variant_stops_no_other_and_the_table_says_so(simulated, tmp_pa
         jaxsurg.sweep(Sweep("lstm", {"a": {"loss.delt": 1}}), simulated, tmp_path / "other")
 
 
-def test_a_search_halves_its_trials_by_validation_alone(simulated, dataset, tmp_path):
-    search = Search(
-        tiny(LSTM, "lstm"), {"temporal.optimiser.learning_rate": (1e-6, 1e-1)}, 6, ("temporal.steps", 60), 2
-    )
-    edit(dataset / "A1_labels.csv", lambda text: text.replace("reach", "lift"))
+def write_easy_dataset(folder):
+    """Noisy features that show the label, so that a model's accuracy depends on how far its training has come."""
+    folder.mkdir()
+    rows = ["id,group,hz,features,labels"]
+    for number, name in enumerate(("A1", "A2", "B1", "B2", "C1", "C2")):
+        rng = np.random.default_rng(number)
+        labels = rng.permutation(np.arange(24) % 6).repeat(5)
+        (folder / f"{name}.txt").write_text("".join(f"G{label}\n" for label in labels))
+        np.save(folder / f"{name}.npy", np.eye(6)[labels] + rng.normal(0, 0.2, (len(labels), 6)))
+        rows.append(f"{name},{name[0]},5,{name}.npy,{name}.txt")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    return folder
+
+
+def test_a_search_halves_its_trials_by_validation_alone(tmp_path):
+    config = tiny(f"{LSTM} --data.streams video --model.video_dropout 0", "lstm")
+    search = Search(config, {"temporal.optimiser.learning_rate": (1e-6, 1e-1)}, 6, ("temporal.steps", 200), 2)
+    original, relabelled = write_easy_dataset(tmp_path / "original"), write_easy_dataset(tmp_path / "relabelled")
+    edit(relabelled / "A1.txt", lambda text: text.replace("G0", "G1"))
     true, spoilt = (
         jaxsurg.sweep(search, data, tmp_path / n, folds=["A"], quiet=True)["rows"][0]
-        for n, data in (("a", simulated), ("b", dataset))
+        for n, data in (("a", original), ("b", relabelled))
     )
     assert true | {"test": 0} == spoilt | {"test": 0} and true["test"] != spoilt["test"]
     assert float(true["temporal.optimiser.learning_rate"]) > 1e-3
