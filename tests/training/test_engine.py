@@ -33,7 +33,7 @@ class Line:
     dtype: type = jnp.float32
 
     def steps(self, member):
-        return 80
+        return 160
 
     def key(self, member):
         return None
