@@ -29,6 +29,10 @@ def _tunings(scale: Scale, **common: Any) -> dict[str, dict[str, Any]]:
         variants["compiled"] = {"half": True, "graph": True, "compiled": True}
     if scale == "accelerator":
         variants["compiled, reformulated"] = variants["compiled"] | {"reformulated": True}
+    else:  # bfloat16 is slow on a CPU that lacks its instructions.
+        variants["float32"] = {"fused": True}
+    if scale == "cpu":
+        variants["float32, compiled"] = {"fused": True, "compiled": True}
     return {"plain": common} | {name: common | tuning for name, tuning in variants.items()}
 
 
@@ -96,8 +100,7 @@ def _clip_cases(scale: Scale) -> list[Case]:
                 f"{name}, channels first": p | {"channels_first": True} for name, p in peers.items() if "half" in p
             }
         elif backbone == "x3d_m":  # A CPU's depthwise convolutions are faster in float32.
-            peers["float32"] = {"kind": "clips", "fused": True}
-            peers |= {"compiled": peers["float32"] | {"compiled": True}} if "compiled" in peers else {}
+            peers.pop("compiled", None)
         size, options = f"{crop} px, batch {batch}", f"{common} --clips.backbone {backbone} --training.batch {batch}"
         fed = peers | {"plain": {"kind": "clips", "jpeg": True}}
         cases.append(Case(backbone, "clips", unit, size, "sensors", options, {"fed": False}, peers))

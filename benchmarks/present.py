@@ -5,7 +5,19 @@ from pathlib import Path
 from typing import Any
 
 Row = Mapping[str, Any]
-HEADER = ("Case", "Size", "Rate", "Spread", "Compile", "Memory", "Of peak", "vs plain", "vs tuned", "Best peer")
+HEADER = (
+    "Case",
+    "Size",
+    "Rate",
+    "Spread",
+    "Compile",
+    "Memory",
+    "Of peak",
+    "vs plain",
+    "vs float32",
+    "vs tuned",
+    "Best peer",
+)
 
 
 def _cells(row: Row) -> list[str]:
@@ -27,6 +39,7 @@ def _cells(row: Row) -> list[str]:
         shown("peak_bytes", "{:.1f} GB", 1e-9),
         shown("share_of_peak", "{:.0%}"),
         shown("plain_ratio", "{:.2f}"),
+        shown("float32_ratio", "{:.2f}"),
         shown("tuned_ratio", "{:.2f}"),
         (row["tuned_peer"] or "") + (f" (failed: {'; '.join(failed)})" if failed else ""),
     ]

@@ -70,6 +70,7 @@ class Runner:
         rates = {name: peer["per_s"] for name, peer in peers.items() if "per_s" in peer}
         best = max(rates, key=lambda name: rates[name]) if set(rates) - {"plain"} else None
         in_turn = [rate for name, rate in rates.items() if case.peers[name].get("members") == 1]
+        in_float32 = [rate for name, rate in rates.items() if not case.peers[name].get("half")]
         return {
             "case": case.name,
             "size": case.size,
@@ -80,6 +81,7 @@ class Runner:
             "plain_ratio": ours["per_s"] / rates["plain"] if "plain" in rates else None,
             "tuned_ratio": ours["per_s"] / rates[best] if best else None,
             "tuned_peer": best,
+            "float32_ratio": ours["per_s"] / max(in_float32) if in_float32 else None,
             "one_by_one_ratio": ours["per_s"] / max(in_turn) if in_turn else None,
             "peers": peers,
             "device": machine["device"],

@@ -11,7 +11,7 @@ from flax.traverse_util import unflatten_dict
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from jaxsurg.models.conv_norm import ConvNorm
+from jaxsurg.models.conv_norm import ConvNorm, run_block
 from jaxsurg.ops.conv import conv2d, stem_conv
 
 
@@ -45,12 +45,12 @@ class ResNet18(nn.Module):
     def __call__(self, images: Float[Array, "b h w 3"], train: bool) -> Float[Array, "b features"]:
         # ReLU commutes with the pool, and after it touches a quarter of the values.
         stem = ConvNorm((7, 7, 3, self.width), stem_conv, pool=True, name="conv1")
-        x = nn.relu(stem(images.astype(self.dtype), train))
+        x = nn.relu(run_block(stem, images.astype(self.dtype), train, stride=2))
         kind = nn.remat(BasicBlock, static_argnums=(2,)) if self.remat else BasicBlock
         for stage in range(4):
             for block in range(2):
                 stride = 2 if stage and not block else 1
-                x = kind(self.width << stage, stride, name=f"layer{stage + 1}.{block}")(x, train)
+                x = run_block(kind(self.width << stage, stride, name=f"layer{stage + 1}.{block}"), x, train, stride)
         return x.mean((1, 2), dtype=jnp.float32) if self.pooled else x
 
 

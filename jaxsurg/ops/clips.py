@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsurg.ops.conv import conv2d, stem_conv
+from jaxsurg.ops.conv import conv2d, pointwise, stem_conv
 
 
 def over_time(x: Array, taps: int) -> list[Array]:
@@ -26,9 +25,6 @@ def conv3d(x: Float[Array, "b t h w c"], kernel: Float[Array, "n k k c o"], stri
     """As a 2-D convolution, or a matrix product, with the taps over time side by side as channels."""
     x, kernel = jnp.concatenate(over_time(x, len(kernel)), 4), jnp.concatenate(jnp.unstack(kernel), 2)
     if len(kernel) == 1:
-        if stride > 1:
-            # XLA's GPU compiler aborts if it fuses a strided slice into a matrix product (openxla/xla#47381).
-            x = jax.lax.optimization_barrier(x[:, :, ::stride, ::stride])
-        return (x.reshape(-1, x.shape[4]) @ kernel[0, 0]).reshape(*x.shape[:4], -1)
+        return pointwise(x, kernel[0, 0], stride)
     convolve = stem_conv if (len(kernel), stride) == (7, 2) else partial(conv2d, stride=stride)
     return by_frame(lambda images: convolve(images, kernel), x)

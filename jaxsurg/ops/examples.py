@@ -1,4 +1,4 @@
-"""Running a function on the examples of a batch. Under a mesh, XLA would gather the whole batch for some."""
+"""Running a function on the examples of a batch: on each device's own, or on one at a time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,16 +9,26 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Array
 
 
-def _filled(x: Array, multiple: int) -> Array:
+def padded_to_multiple(x: Array, multiple: int) -> Array:
+    """With examples of zeros added, up to a multiple."""
     return jnp.pad(x, [(0, -len(x) % multiple)] + [(0, 0)] * (x.ndim - 1))
 
 
-def by_example(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """For a function that treats each example alone."""
-    if not (axes := (mesh := jax.sharding.get_abstract_mesh()).auto_axes):
+def by_example(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Runs `function(batch, *shared)` on each device's own examples, where XLA would gather the whole batch.
+
+    The function must treat each example alone.
+    """
+    mesh = jax.sharding.get_abstract_mesh()
+    if not mesh.auto_axes:
         return function
-    mapped = jax.shard_map(function, in_specs=jax.P(axes), out_specs=jax.P(axes))
-    return lambda x: mapped(_filled(x, mesh.size))[: len(x)]
+
+    def on_each_device(batch: Array, *shared: Any) -> Array:
+        split = jax.P(mesh.auto_axes)
+        mapped = jax.shard_map(function, in_specs=(split, *[jax.P()] * len(shared)), out_specs=split, check_vma=False)
+        return mapped(padded_to_multiple(batch, mesh.size), *shared)[: len(batch)]
+
+    return on_each_device
 
 
 def summed_over_examples(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -28,7 +38,7 @@ def summed_over_examples(function: Callable[..., Array]) -> Callable[..., Array]
     mapped = jax.shard_map(
         lambda *xs: jax.lax.psum(function(*xs), axes), in_specs=jax.P(axes), out_specs=jax.P(), check_vma=False
     )
-    return lambda *xs: mapped(*(_filled(x, mesh.size) for x in xs))
+    return lambda *xs: mapped(*(padded_to_multiple(x, mesh.size) for x in xs))
 
 
 def each(function: Any, *batched: Any) -> Any:

@@ -58,11 +58,41 @@ def wavelet_view(images: Float[Array, "b h w c"], family: str = "haar") -> Float
     return jnp.concatenate([jnp.concatenate([low, horizontal], 2), jnp.concatenate([vertical, diagonal], 2)], 1)
 
 
+def _amplitude(real: Array, imaginary: Array) -> Array:
+    return jnp.sqrt(jnp.square(real) + jnp.square(imaginary))
+
+
+def amplitude_by_fft(planes: Float[Array, "b c h w"]) -> Float[Array, "b c h half"]:
+    """`abs(rfft2(planes))`."""
+    spectrum = by_example(jnp.fft.rfft2)(planes)
+    return _amplitude(spectrum.real, spectrum.imag)
+
+
+def _cosines_and_sines(length: int, frequencies: int) -> np.ndarray:
+    angles = 2 * np.pi * np.outer(np.arange(length), np.arange(frequencies)) / length
+    return np.hstack([np.cos(angles), np.sin(angles)]).astype(np.float32)
+
+
+def amplitude_by_products(planes: Float[Array, "b c h w"]) -> Float[Array, "b c h half"]:
+    """The same, as two matrix products. On a CPU with a device for each core, XLA's FFT can wait for ever."""
+    count, channels, height, width = planes.shape
+    half = width // 2 + 1
+    # Without its mean, a plane's rounding errors are small beside its weakest frequencies.
+    mean = planes.mean((2, 3), keepdims=True)
+    along_rows = (planes - mean).reshape(-1, width) @ _cosines_and_sines(width, half)
+    columns = along_rows.reshape(-1, height, 2 * half).swapaxes(1, 2).reshape(-1, height)
+    parts = (columns @ _cosines_and_sines(height, height)).reshape(count, channels, 2, half, 2, height)
+    real = parts[:, :, 0, :, 0] - parts[:, :, 1, :, 1]
+    imaginary = parts[:, :, 0, :, 1] + parts[:, :, 1, :, 0]
+    is_constant_term = (np.arange(half)[:, None] + np.arange(height) == 0)[None, None]
+    return _amplitude(jnp.where(is_constant_term, mean * height * width, real), imaginary).swapaxes(2, 3)
+
+
 def fourier_view(images: Float[Array, "b h w c"], log: bool = True) -> Float[Array, "b h w c"]:
     """The centred, standardised amplitude spectrum. `log=False` is equation 4 to the letter."""
     height, width = images.shape[1:3]
-    spectrum = by_example(jnp.fft.rfft2)(images.transpose(0, 3, 1, 2))
-    half = jnp.sqrt(jnp.square(spectrum.real) + jnp.square(spectrum.imag))
+    planes = images.transpose(0, 3, 1, 2)
+    half = jax.lax.platform_dependent(planes, cpu=amplitude_by_products, default=amplitude_by_fft)
     half = jnp.log1p(half) if log else half
     # A real image has a point-symmetric spectrum, so the negative frequencies are copied, not computed.
     right = jnp.roll(half[..., : width // 2], height // 2, 2)

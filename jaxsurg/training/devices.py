@@ -74,7 +74,7 @@ def describe() -> str:
 
 def inference_batch(pixels: int, target: Devices | None = None) -> int:
     """How many images or clips of so many pixels a device takes at once. More would overflow a core's cache."""
-    images_of_224, most = (4, 64) if on_cpu(target) else (256, 256)
+    images_of_224, most = (32, 128) if on_cpu(target) else (256, 256)
     return min(max(images_of_224 * 224**2 // pixels, 1), most)
 
 

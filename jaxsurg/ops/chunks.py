@@ -1,0 +1,43 @@
+"""Taking a batch a few examples at a time, so that a CPU core's intermediate arrays stay in its cache."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxsurg.ops.examples import padded_to_multiple
+
+CHUNK_PIXELS = 2048
+"""A chunk of feature maps with this many pixels fits a core's cache, and still makes matrix products worth a call."""
+
+
+def chunk_count(maps: Array, pixels: int = CHUNK_PIXELS) -> int:
+    """How many chunks of about so many pixels a batch of (example, ..., channel) makes."""
+    per_chunk = max(pixels // math.prod(maps.shape[1:-1]), 1)
+    return math.ceil(len(maps) / per_chunk)
+
+
+def split(batch: Array, count: int) -> Array:
+    """(chunk, example, ...). The last chunk is filled with examples of zeros."""
+    return padded_to_multiple(batch, count).reshape(count, -1, *batch.shape[1:])
+
+
+def join(chunks: Array, examples: int) -> Array:
+    """Undoes `split`."""
+    return chunks.reshape(-1, *chunks.shape[2:])[:examples]
+
+
+def map_chunks(function: Callable[[Array], Array], batch: Array, count: int) -> Array:
+    """`function(batch)`, computed in `count` chunks. Work that is the same for all chunks is done only once."""
+    if count == 1:
+        return function(batch)
+
+    def loop(unused: Array) -> tuple[Array, Array]:
+        return jax.lax.scan(lambda carry, chunk: (carry, function(chunk)), unused, split(batch, count))
+
+    # XLA would fold and transform the kernels again for each chunk. JAX moves such work out of a loop when it linearises
+    # the loop, so we ask for that, with respect to a number that nothing depends on.
+    (_, outputs), _ = jax.linearize(loop, jnp.zeros(()))
+    return join(outputs, len(batch))
