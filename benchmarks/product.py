@@ -74,12 +74,13 @@ class Bench:
         with prefetched(lambda step: stepper.batch(members, step), 0, ENDLESS) as batches:
 
             def step(fresh: bool = fed) -> None:
-                carry[0] = stepper.step(carry[0], next(batches) if fresh else batch)[0]
+                drawn = [next(batches) if fresh else batch for _ in range(stepper.steps_per_call)]
+                carry[0] = stepper.step(carry[0], *drawn)[0]
 
             for _ in range(first):
                 step(fresh=True)
             items = stepper.stage.items * len(members)
-            result = measure(step, lambda: jax.block_until_ready(carry), items, self.seconds)
+            result = measure(step, lambda: jax.block_until_ready(carry), items * stepper.steps_per_call, self.seconds)
         flops = _flops(stepper.traced.lower(), stepper.layout.mesh.size if stepper.stage.stacked else 1)
         sizes = [x.size for x in jax.tree.leaves(stepper.blank.state.weights["params"])]
         return result | {"flops": flops and flops / items, "parameters": sum(sizes) // stepper.layout.members}

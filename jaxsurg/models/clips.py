@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from jaxsurg.models.conv_norm import HE_UNIFORM, ConvNorm, widened
 from jaxsurg.ops.clips import conv3d
 from jaxsurg.ops.depthwise import depthwise
+from jaxsurg.ops.fusion import relu
 from jaxsurg.ops.precision import broadcast_like
 
 Name = Literal["resnet50", "i3d", "x3d_m"]
@@ -57,11 +58,11 @@ class Bottleneck(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         inputs, inner, outputs = x.shape[-1], self.inner, 4 * self.inner
-        y = nn.relu(ConvNorm((self.taps, 1, 1, inputs, inner), conv3d, name="a")(x, train))
-        y = nn.relu(ConvNorm((1, 3, 3, inner, inner), partial(conv3d, stride=self.stride), name="b")(y, train))
+        y = relu(ConvNorm((self.taps, 1, 1, inputs, inner), conv3d, name="a")(x, train))
+        y = relu(ConvNorm((1, 3, 3, inner, inner), partial(conv3d, stride=self.stride), name="b")(y, train))
         # From random weights, each block starts as the identity.
         y = _pointwise(inner, outputs, "c", gain=0.0)(y, train)
-        return nn.relu(y + (x if inputs == outputs else _pointwise(inputs, outputs, "shortcut", self.stride)(x, train)))
+        return relu(y + (x if inputs == outputs else _pointwise(inputs, outputs, "shortcut", self.stride)(x, train)))
 
 
 class Excite(nn.Module):
@@ -86,14 +87,14 @@ class X3DBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         inputs, inner, outputs = x.shape[-1], int(2.25 * self.outputs), self.outputs
-        y = nn.relu(_pointwise(inputs, inner, "a", multiple=8)(x, train))
+        y = relu(_pointwise(inputs, inner, "a", multiple=8)(x, train))
         y = ConvNorm((3, 3, 3, inner), partial(depthwise, stride=self.stride), True, 8, name="b")(y, train)
         y = _pointwise(inner, outputs, "c")(nn.silu(Excite(inner, name="excite")(y) if self.excited else y), train)
         if inputs != outputs:
             x = _pointwise(inputs, outputs, "shortcut", self.stride)(x, train)
         elif self.stride > 1:
             x = conv3d(x, self.param("shortcut", HE_UNIFORM, (1, 1, 1, inputs, outputs)).astype(x.dtype), self.stride)
-        return nn.relu(x + y)
+        return relu(x + y)
 
 
 class Backbone(nn.Module):
@@ -119,7 +120,7 @@ class Backbone(nn.Module):
     def _resnet(self, x: Array, early: bool, late: bool) -> Array:
         inflated, width = self.shape.name == "i3d", 64 // self.shape.narrowing
         stem_shape = (5 if inflated else 1, 7, 7, x.shape[-1], width)
-        x = nn.relu(ConvNorm(stem_shape, partial(conv3d, stride=2), pool=True, name="stem")(x, early))
+        x = relu(ConvNorm(stem_shape, partial(conv3d, stride=2), pool=True, name="stem")(x, early))
         for stage, depth in enumerate(self.shape.depths):
             taps = I3D_TAPS[stage] if inflated else (1,)
             options = [(width << stage, 2 if stage and not i else 1, taps[i % len(taps)]) for i in range(depth)]
@@ -131,9 +132,9 @@ class Backbone(nn.Module):
     def _x3d(self, x: Array, early: bool, late: bool) -> Array:
         width = max(24 // self.shape.narrowing, 1)
         x = conv3d(x, self.param("stem_space", HE_UNIFORM, (1, 3, 3, x.shape[-1], width)).astype(x.dtype), 2)
-        x = nn.relu(ConvNorm((5, 1, 1, width), depthwise, True, name="stem")(x, early))
+        x = relu(ConvNorm((5, 1, 1, width), depthwise, True, name="stem")(x, early))
         for stage, depth in enumerate(self.shape.depths):
             options = [(width << stage, 1 if i else 2, i % 2 == 0) for i in range(depth)]
             x = self._stage(stage, X3DBlock, x, early if stage < 2 else late, options)
-        x = nn.relu(_pointwise(8 * width, 18 * width, "top")(x, late)).mean((1, 2, 3), dtype=jnp.float32)
+        x = relu(_pointwise(8 * width, 18 * width, "top")(x, late)).mean((1, 2, 3), dtype=jnp.float32)
         return nn.relu(nn.Dense(self.shape.features, use_bias=False, name="expand")(x))

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from jaxsurg.models.conv_norm import ConvNorm, run_block
 from jaxsurg.ops.conv import conv2d, stem_conv
+from jaxsurg.ops.fusion import relu
 
 
 class BasicBlock(nn.Module):
@@ -24,11 +25,11 @@ class BasicBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         strided = partial(conv2d, stride=self.stride)
-        y = nn.relu(ConvNorm((3, 3, x.shape[-1], self.width), strided, name="conv1")(x, train))
+        y = relu(ConvNorm((3, 3, x.shape[-1], self.width), strided, name="conv1")(x, train))
         y = ConvNorm((3, 3, self.width, self.width), conv2d, name="conv2")(y, train)
         if self.stride > 1:
             x = ConvNorm((1, 1, x.shape[-1], self.width), strided, name="downsample")(x, train)
-        return nn.relu(x + y)
+        return relu(x + y)
 
 
 class ResNet18(nn.Module):
@@ -45,7 +46,7 @@ class ResNet18(nn.Module):
     def __call__(self, images: Float[Array, "b h w 3"], train: bool) -> Float[Array, "b features"]:
         # ReLU commutes with the pool, and after it touches a quarter of the values.
         stem = ConvNorm((7, 7, 3, self.width), stem_conv, pool=True, name="conv1")
-        x = nn.relu(run_block(stem, images.astype(self.dtype), train, stride=2))
+        x = relu(run_block(stem, images.astype(self.dtype), train, stride=2))
         kind = nn.remat(BasicBlock, static_argnums=(2,)) if self.remat else BasicBlock
         for stage in range(4):
             for block in range(2):

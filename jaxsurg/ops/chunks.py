@@ -1,7 +1,7 @@
 """Taking a batch a few examples at a time, so that a CPU core's intermediate arrays stay in its cache."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +37,16 @@ def map_chunks(function: Callable[[Array], Array], batch: Array, count: int) -> 
     def loop(unused: Array) -> tuple[Array, Array]:
         return jax.lax.scan(lambda carry, chunk: (carry, function(chunk)), unused, split(batch, count))
 
-    # XLA would fold and transform the kernels again for each chunk. JAX moves such work out of a loop when it linearises
-    # the loop, so we ask for that, with respect to a number that nothing depends on.
+    # XLA would fold and transform the kernels again for each chunk. JAX moves such work out of a loop when it
+    # linearises the loop, so we ask for that, with respect to a number that nothing depends on.
     (_, outputs), _ = jax.linearize(loop, jnp.zeros(()))
     return join(outputs, len(batch))
+
+
+def sum_over_chunks(function: Callable[..., Array], batches: Sequence[Array], count: int) -> Array:
+    """`function(*batches)`, where that is a sum over examples to which one of zeros adds nothing."""
+    if count == 1:
+        return function(*batches)
+    chunks = [split(batch, count) for batch in batches]
+    zeros = jnp.zeros_like(jax.eval_shape(function, *(each[0] for each in chunks)))
+    return jax.lax.scan(lambda total, chunk: (total + function(*chunk), None), zeros, chunks)[0]

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsurg.ops import winograd
+from jaxsurg.ops import chunks, winograd
+from jaxsurg.ops.examples import summed_over_examples
 
 LAYOUT = ("NHWC", "HWIO", "NHWC")
 LARGE_MAP = 2**18
@@ -45,18 +46,35 @@ def _plain_conv2d(stride: int, x: Array, kernel: Array) -> Array:
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=LAYOUT)
 
 
+def _gradients_on_a_cpu(stride: int, x: Array, kernel: Array, gradient: Array) -> tuple[Array, Array]:
+    """Both are written as convolutions in LAYOUT, since inside a loop XLA runs any other layout 250 times slower."""
+    reach = len(kernel) // 2
+    # The rows and columns at the end of the input that come after the last window's centre.
+    left_over = [(side - 1) % stride for side in x.shape[1:3]]
+    turned = kernel[::-1, ::-1].swapaxes(2, 3)
+    padding = [(reach, reach + more) for more in left_over]
+    of_x = jax.lax.conv_general_dilated(gradient, turned, (1, 1), padding, (stride,) * 2, None, LAYOUT)
+
+    def of_kernel(x: Array, gradient: Array) -> Array:
+        """The sum over the batch is that over a convolution's input channels."""
+        padding = [(reach, reach - more) for more in left_over]
+        # XLA would compute the layers before them again inside the transposes, ten times slower than reading them.
+        x, gradient = jax.lax.optimization_barrier((x, gradient))
+        images, window = x.swapaxes(0, 3), gradient.transpose(1, 2, 0, 3)
+        return jax.lax.conv_general_dilated(images, window, (1, 1), padding, None, (stride,) * 2, LAYOUT)
+
+    def in_chunks(x: Array, gradient: Array) -> Array:
+        count = chunks.chunk_count(gradient) if gradient.size > LARGE_MAP else 1
+        return chunks.sum_over_chunks(of_kernel, (x, gradient), count)
+
+    return of_x, summed_over_examples(in_chunks)(x, gradient).transpose(1, 2, 0, 3)
+
+
 def _conv2d_backward(stride: int, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    x, kernel = saved
+    def plain(x: Array, kernel: Array, gradient: Array) -> tuple[Array, Array]:
+        return jax.vjp(partial(_plain_conv2d, stride), x, kernel)[1](gradient)
 
-    def unfused(x: Array) -> Array:
-        # A CPU moves the batch axis last for this gradient. XLA would recompute the layers before `x` inside that
-        # transpose, ten times slower than reading `x`. It fuses across a barrier, but not across a branch.
-        branches = [lambda x: x.swapaxes(0, 3), lambda x: jnp.full_like(x.swapaxes(0, 3), jnp.nan)]
-        return jax.lax.switch(jnp.isnan(kernel[0, 0, 0, 0]).astype(int), branches, x).swapaxes(0, 3)
-
-    (of_x,) = jax.linear_transpose(lambda x: _plain_conv2d(stride, x, kernel), x)(gradient)
-    x = jax.lax.platform_dependent(x, cpu=unfused, default=lambda x: x) if x.size > LARGE_MAP else x
-    return of_x, jax.linear_transpose(partial(_plain_conv2d, stride, x), kernel)(gradient)[0]
+    return jax.lax.platform_dependent(*saved, gradient, cpu=partial(_gradients_on_a_cpu, stride), default=plain)
 
 
 _conv2d = jax.custom_vjp(_plain_conv2d, nondiff_argnums=(0,))

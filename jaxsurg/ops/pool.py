@@ -5,41 +5,50 @@ Its gradient gathers by the saved argmax, since XLA's own select-and-scatter is 
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int8
+
+from jaxsurg.ops.fusion import stored_on_cpu
+
+CELL_PLACES = {
+    (0, 0): [[4, 5], [7, 8]],
+    (0, 1): [[-1, 3], [-1, 6]],
+    (1, 0): [[-1, -1], [1, 2]],
+    (1, 1): [[-1, -1], [-1, 0]],
+}
+"""The places of a 2x2 cell's pixels in its own window and in the next ones down and across. -1 is outside."""
+
+
+def _window_values(x: Array, row: int, column: int) -> Array:
+    """The value at one place of every window. A window's first row and column are the last of the window before."""
+    values = x[:, (row + 1) % 2 :: 2, (column + 1) % 2 :: 2]
+    down, across = int(row == 0), int(column == 0)
+    shift = [(0, 0, 0), (down, -down, 0), (across, -across, 0), (0, 0, 0)]
+    return jax.lax.pad(values, jnp.array(-jnp.inf, x.dtype), shift)
 
 
 def max_pool_with_argmax(x: Float[Array, "b h w c"]) -> tuple[Float[Array, "b y x c"], Int8[Array, "b y x c"]]:
     """Each window's maximum, and its place in the window, counted row by row from 0 to 8."""
-    height, width = x.shape[1:3]
-    padded = jnp.pad(x, [(0, 0), (1, 0), (1, 0), (0, 0)], constant_values=-jnp.inf)
-    best, *others = (padded[:, i : i + height - 1 : 2, j : j + width - 1 : 2] for i in range(3) for j in range(3))
+    best, *others = (_window_values(x, row, column) for row in range(3) for column in range(3))
     argmax = jnp.zeros(best.shape, jnp.int8)
     for place, value in enumerate(others, 1):
         argmax = jnp.where(value > best, jnp.int8(place), argmax)
         best = jnp.maximum(best, value)
-    return best, argmax
+    return stored_on_cpu(best), stored_on_cpu(argmax)
 
 
 def unpool(argmax: Int8[Array, "b y x c"], gradient: Float[Array, "b y x c"]) -> Float[Array, "b y 2 x 2 c"]:
-    """Sends each window's gradient to the pixel that had its maximum. The pixels come in 2x2 cells.
-
-    A cell lies in its own window, and its second row and column also lie in the next windows down and across.
-    """
-    count, height, width, channels = gradient.shape
-    cells = (count, height, 2, width, 2, channels)
-    row, column = (jax.lax.broadcasted_iota(jnp.int8, cells, axis) for axis in (2, 4))
+    """Sends each window's gradient to the pixel that had its maximum. The pixels come in 2x2 cells."""
 
     def of_window(values: Array, down: int, across: int) -> Array:
         shifted = jnp.pad(values, [(0, 0), (0, down), (0, across), (0, 0)])[:, down:, across:]
         return shifted[:, :, None, :, None]
 
-    total = jnp.zeros(cells, gradient.dtype)
-    for down in (0, 1):
-        for across in (0, 1):
-            window_row, window_column = row + 1 - 2 * down, column + 1 - 2 * across
-            won = (window_column >= 0) & (of_window(argmax, down, across) == 3 * window_row + window_column)
-            total += jnp.where(won, of_window(gradient, down, across), 0)
-    return total
+    terms = []
+    for (down, across), places in CELL_PLACES.items():
+        won = of_window(argmax, down, across) == np.array(places, np.int8).reshape(1, 1, 2, 1, 2, 1)
+        terms.append(jnp.where(won, of_window(gradient, down, across), 0))
+    return sum(terms[1:], terms[0])
 
 
 @jax.custom_vjp

@@ -96,10 +96,13 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
 
     def of_chunk(x: Array, gradient: Array) -> tuple[Array, Array]:
         points = _transformed(turned_input, _input_tiles(gradient))
-        products = jnp.einsum("pto,pco->ptc", points, transformed_kernel)
+        if points.shape[1] < points.shape[2]:  # A product repacks its right side, which had better be the smaller.
+            of_x = _transformed(turned_output, transformed_kernel @ points.swapaxes(1, 2)).swapaxes(1, 2)
+        else:
+            of_x = _transformed(turned_output, points @ transformed_kernel.swapaxes(1, 2))
         # The barrier keeps the transpose here, where there are 16 values to a tile and not yet 36.
         by_channel = jax.lax.optimization_barrier(_output_tiles(x).swapaxes(1, 2))
-        return _maps(_transformed(turned_output, products), x), _transformed(turned_output.T, by_channel) @ points
+        return _maps(of_x, x), _transformed(turned_output.T, by_channel) @ points
 
     def add_chunk(total: Array, chunk: tuple[Array, Array]) -> tuple[Array, Array]:
         of_x, of_kernel = of_chunk(*chunk)

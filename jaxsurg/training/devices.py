@@ -62,6 +62,18 @@ def with_precision_for(target: Devices | None, config: Options) -> Options:
     return replace(config, precision=jnp.dtype(compute_dtype(config.precision, target)).name)
 
 
+def compiler_options(target: Devices | None = None) -> dict[str, Any]:
+    """XLA's options for the programs that train and predict."""
+    if not on_cpu(target):
+        return {}
+    return {
+        # Each core has its own device, so ordering operations to run side by side would only cost memory.
+        "xla_cpu_enable_concurrency_optimized_scheduler": False,
+        # With this pass, jax 0.10 removes optimization barriers before it fuses.
+        "xla_disable_hlo_passes": "cse_barrier_expander",
+    }
+
+
 def free_memory(target: Devices | None = None) -> int | None:
     """Bytes left on each accelerator, or None on a CPU, whose data stays memory-mapped."""
     stats = None if on_cpu(target) else (target or jax.local_devices())[0].memory_stats()

@@ -91,13 +91,13 @@ class DataParallel(Layout):
         self.members, self.state, self._size = 1, self.common, batch_size
         places = np.minimum(np.arange(self.mesh.size * per_device), batch_size - 1).reshape(-1, per_device)
         self._mine = places[[device in self.mesh.local_devices for device in self.mesh.devices]].ravel()
-        self._outputs_first = devices[0].platform == "gpu"
+        self.outputs_first = devices[0].platform == "gpu"
 
     def _to_device_order(self, tree: Any) -> Any:
-        return _move_kernel_axis(tree, -1, 0) if self._outputs_first else tree
+        return _move_kernel_axis(tree, -1, 0) if self.outputs_first else tree
 
     def _to_model_order(self, tree: Any) -> Any:
-        return _move_kernel_axis(tree, 0, -1) if self._outputs_first else tree
+        return _move_kernel_axis(tree, 0, -1) if self.outputs_first else tree
 
     def lift(self, function: Callable) -> Callable:
         def lifted(state: Any, batch: Any, common: Any) -> Any:

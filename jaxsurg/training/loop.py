@@ -74,10 +74,14 @@ class Loop:
                 for checkpoints, tree in zip(saved.values(), stepper.layout.split(carry)) if self.writes else ():
                     saving.append(writer.submit(checkpoints.save, done, jax.tree.leaves(tree)))
 
-            for done in range(start + 1, steps + 1):
+            done = start
+            while True:
+                # Calls end at multiples of their length, so that none runs past a look.
+                count = min(stepper.steps_per_call - done % stepper.steps_per_call, steps - done)
                 with log.timing("waiting for input"):
-                    batch = next(batches)
-                carry, losses = stepper.step(carry, batch)
+                    drawn = [next(batches) for _ in range(count)]
+                carry, losses = stepper.step(carry, *drawn)
+                done += count
                 if looking := done % LOOK_EVERY == 0:
                     look(done, losses)
                 if not watch.alive or done == steps:

@@ -9,13 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsurg.training.devices import on_cpu
+from jaxsurg.training.devices import compiler_options, on_cpu
 from jaxsurg.training.feed import Feed
 from jaxsurg.training.layout import Layout
 from jaxsurg.training.optimiser import initial_loss_scale
 from jaxsurg.training.stage import Batch, Member, Stage, State
 
 CURVE_POINTS = 50
+CPU_STEPS_PER_CALL = 5
+"""On a CPU, XLA asks the system for fresh scratch memory at each call, and touching that for the first time is a third
+of a large network's step. So one call takes several steps."""
 
 
 class Carry(NamedTuple):
@@ -49,20 +52,22 @@ class Stepper:
         self._traced_init = init
         self.blank = state
         """The shapes of what `init` gives."""
-        self.traced = jax.jit(layout.lift(self._step_one), out_shardings=layout.state, donate_argnums=0).trace(
-            state, batch, self.feed.resident_shapes
+        self._on_cpu = on_cpu(layout.mesh.local_devices)
+        self.steps_per_call = CPU_STEPS_PER_CALL if self._on_cpu and not stage.stacked else 1
+        count = layout.abstract(np.int32(0), layout.common)
+        self.traced = jax.jit(self._steps, out_shardings=layout.state, donate_argnums=0).trace(
+            state, [batch] * self.steps_per_call, count, self.feed.resident_shapes
         )
 
     @cached_property
     def _init(self) -> Any:
         # It runs once, so optimising it would take longer than it saves.
-        is_cpu = on_cpu(self.layout.mesh.local_devices)
-        return self._traced_init.lower().compile({"xla_backend_optimization_level": 1} if is_cpu else None)
+        return self._traced_init.lower().compile({"xla_backend_optimization_level": 1} if self._on_cpu else None)
 
     @cached_property
     def compiled(self) -> Any:
         _ = self._init  # All compiling happens at once, where it is timed.
-        return self.traced.lower().compile()
+        return self.traced.lower().compile(compiler_options(self.layout.mesh.local_devices))
 
     def _start(self, members: Sequence[Member]) -> Any:
         seeds = (member.rng(self.stage.name).integers(2**32, size=(2, 2), dtype=np.uint32) for member in members)
@@ -84,6 +89,24 @@ class Stepper:
         sums = {name: x.at[stretch(carry.step, carry.steps)].add(scalars[name]) for name, x in carry.sums.items()}
         return carry._replace(state=state, step=carry.step + 1, sums=sums), sums["loss"].sum()
 
+    def _steps(self, carry: Carry, batches: list[Batch], count: Array, resident: dict[str, Array]) -> Any:
+        """A step on each of the first `count` batches."""
+        step = self.layout.lift(self._step_one)
+        if len(batches) == 1:
+            return step(carry, batches[0], resident)
+        stacked = jax.tree.map(lambda *each: jnp.stack(each), *batches)
+
+        def next_step(number: Array, carry: Carry) -> Carry:
+            return step(carry, jax.tree.map(lambda x: x[number], stacked), resident)[0]
+
+        carry = jax.lax.fori_loop(0, count, next_step, carry)
+        return carry, carry.sums["loss"].sum(-1)
+
+    @cached_property
+    def _counts(self) -> dict[int, Array]:
+        """Each number of steps that a call can take, on the devices."""
+        return self.layout.put({n: np.int32(n) for n in range(1, self.steps_per_call + 1)}, self.layout.common)
+
     def init(self, members: Sequence[Member]) -> Carry:
         return self._init(self.layout.put(self._start(members), self.layout.state), None, None)
 
@@ -100,9 +123,13 @@ class Stepper:
     def batch(self, members: Sequence[Member], step: int) -> Batch:
         return self.layout.put(self._host_batch(members, step), self.layout.batch)
 
-    def step(self, carry: Carry, batch: Batch) -> tuple[Carry, Array]:
-        """Gives up `carry` for the next one. Also returns the sum of all losses so far, which remembers any NaN."""
-        return self.compiled(carry, batch, self.feed.resident)
+    def step(self, carry: Carry, *batches: Batch) -> tuple[Carry, Array]:
+        """Takes a step on each of up to `steps_per_call` batches, and gives up `carry` for the one after them.
+
+        Also returns the sum of all losses so far, which remembers any NaN.
+        """
+        unused = [batches[-1]] * (self.steps_per_call - len(batches))
+        return self.compiled(carry, [*batches, *unused], self._counts[len(batches)], self.feed.resident)
 
     def scratch_bytes(self) -> int:
         """What a step needs on each device besides the resident stores."""

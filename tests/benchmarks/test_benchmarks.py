@@ -42,10 +42,10 @@ def test_the_peers_are_the_same_architecture(tmp_path):
     assert [row["peers"]["plain"]["parameters"] for row in rows] == [row["parameters"] for row in rows]
 
 
-def fake_row(tmp_path, monkeypatch, peer):
+def fake_row(tmp_path, monkeypatch, peer, case=CASES["temporal_grad_8"]):
     ours = {"per_s": 100, "flops": 2, "parameters": 7, "config": {"some": "config"}}
     monkeypatch.setattr(Runner, "measure", lambda _, side, given: dict(ours) if side == "product" else peer(given))
-    return Runner(tmp_path, 1, "python", None).row(CASES["temporal_grad_8"], MACHINE)
+    return Runner(tmp_path, 1, "python", None).row(case, MACHINE)
 
 
 def test_the_best_peer_counts_and_a_failed_one_shows(tmp_path, monkeypatch):
@@ -63,6 +63,18 @@ def test_the_best_peer_counts_and_a_failed_one_shows(tmp_path, monkeypatch):
     ]
     assert "parallel (failed: stacked; stacked, compiled)" in present.table([row])
     assert present.chart([row], tmp_path / "chart.png")
+
+
+def test_the_float32_ratio_is_against_the_best_peer_without_half_precision(tmp_path, monkeypatch):
+    def peer(given):
+        if given.get("half"):
+            return {"per_s": 200}
+        return {"per_s": 10 + 30 * given.get("fused", False) + 10 * given.get("compiled", False)}
+
+    on_a_cpu = {case.name: case for case in all_cases("cpu")}
+    for name in ("features", "frames_b64", "resnet50", "points_1"):
+        row = fake_row(tmp_path, monkeypatch, peer, on_a_cpu[name])
+        assert (row["plain_ratio"], row["float32_ratio"], row["tuned_ratio"]) == (10, 2, 0.5)
 
 
 def test_a_peer_of_another_size_is_refused(tmp_path, monkeypatch):

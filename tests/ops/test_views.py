@@ -34,6 +34,13 @@ def test_fourier_view_matches_a_full_transform(log):
     assert_close(jax.jit(lambda x: views.fourier_view(x, log))(images), expected)
 
 
+@pytest.mark.parametrize("amplitude", [views.amplitude_by_fft, views.amplitude_by_products])
+def test_each_form_of_the_transform_keeps_weak_frequencies_beside_a_bright_mean(amplitude):
+    planes = 0.8 + 0.01 * normal(2, 3, 48, 64)
+    expected = np.log1p(np.abs(np.fft.rfft2(planes.astype(np.float64))))
+    assert_close(np.log1p(jax.jit(amplitude)(planes)), expected, 1e-5)
+
+
 @pytest.mark.parametrize("view", [views.wavelet_view, views.fourier_view])
 def test_a_black_frame_stays_finite(view):
     assert np.isfinite(jax.jit(view)(np.zeros((1, 8, 8, 3), np.float32))).all()

@@ -10,10 +10,12 @@ import pytest
 from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
 from jaxsurg.errors import InputError
-from jaxsurg.training import feed, memory, optimiser, run_folder
+from jaxsurg.training import feed, inference, memory, optimiser, run_folder
 from jaxsurg.training.engine import Engine
+from jaxsurg.training.feed import Feed
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
+from jaxsurg.training.layout import DataParallel
 from jaxsurg.training.memory import make_stepper
 from jaxsurg.training.stage import Member, State
 from jaxsurg.training.weights import load_curves, load_weights
@@ -122,6 +124,36 @@ def test_the_predictor_gives_every_row_once_in_order(log):
     predictor = Predictor(lambda weights, batch: batch["x"] * weights["gain"], stores, 4, log)
     outputs = np.concatenate(list(predictor({"gain": np.float32(2)}, {"x": np.arange(51)})))
     np.testing.assert_equal(outputs, 2 * np.concatenate([normal(30, 3), normal(21, 3)]))
+
+
+def test_the_predictors_program_does_not_depend_on_the_length_of_a_resident_store(log, monkeypatch):
+    monkeypatch.setattr(inference, "resident_budget", lambda _: 10**6)
+    programs = set()
+    for length in (9, 30):
+        store = Store({"a": normal(length, 2, 3)})
+        monkeypatch.setattr(Feed, "on_host", lambda _, batch: batch)  # So the rows can only come from the devices.
+        predictor = Predictor(lambda _, batch: 2 * batch["x"], {"x": store}, 4, log)
+        outputs = np.concatenate(list(predictor({}, {"x": np.arange(length)})))
+        np.testing.assert_equal(outputs, 2 * normal(length, 2, 3))
+        programs.add(predictor.lowered.as_text())
+    assert len(programs) == 1
+
+
+def test_resident_rows_are_flat_and_their_padding_is_counted():
+    stores, layout = {"x": Store({"a": np.zeros((10, 4, 5, 3), np.uint8)})}, DataParallel(2)
+    assert Feed(stores, layout, budget=10 * 128).resident["x"].shape == (10, 60)
+    assert Feed(stores, layout, budget=10 * 60).resident == {}
+
+
+def test_kernels_in_a_gpus_order_train_and_are_saved_as_in_the_models_order():
+    def update(state, batch, _):
+        return {"kernel": state["kernel"] * jnp.arange(5.0).reshape(1, 1, 1, 5) + batch.sum(), "bias": state["bias"]}
+
+    layout, state = DataParallel(2), {"kernel": normal(3, 3, 2, 5), "bias": normal(5)}
+    layout.outputs_first = True
+    held = layout.join([state])
+    assert held["kernel"].shape == (5, 3, 3, 2)
+    assert_close(layout.split(jax.jit(layout.lift(update))(held, np.ones(2), None))[0], update(state, np.ones(2), None))
 
 
 def test_accumulating_two_batches_is_one_of_twice_the_size():
