@@ -56,8 +56,8 @@ class Stream(nn.Module):
             (PointTransformer(c.width, c.hidden, self.dtype), Linear(c.width, self.dtype)) for _ in range(c.layers)
         ]
 
-        def first(nodes: Array, places: Array) -> Array:
-            return nn.relu(embed(nodes) + locate(4 * places - 2) if c.absolute else embed(nodes))
+        def first(embedded: Array, places: Array) -> Array:
+            return nn.relu(embedded + locate(4 * places - 2) if c.absolute else embedded)
 
         def onwards(x: Array, places: Array, present: Array, graphs: int) -> Array:
             for attend, mix in layers:
@@ -65,8 +65,10 @@ class Stream(nn.Module):
             return x
 
         nowhere, places = jnp.zeros((1, 3)), places.reshape(-1, 3)
-        dummy = onwards(first(jnp.zeros_like(nodes[0, :1]), nowhere), nowhere, jnp.ones((1, 1), bool), 1)[0]
-        x = first(nodes.reshape(steps * people, -1), places)
+        x = first(embed(nodes.reshape(steps * people, -1)), places)
+        # The dummy node's features are zeros, whose embedding is the bias.
+        blank = embed.variables["params"]["dense"]["bias"].astype(self.dtype)[None]
+        dummy = onwards(first(blank, nowhere), nowhere, jnp.ones((1, 1), bool), 1)[0]
         seen = (jnp.tri(steps, dtype=bool)[:, :, None] & present[None]).reshape(steps, -1)
         vectors, ends = [dummy], sorted({-(-steps * (group + 1) // GROUPS) for group in range(GROUPS)})
         for start, end in zip([0, *ends], ends):

@@ -15,7 +15,9 @@ from jaxtyping import Array, Bool, Float
 from jaxsurg.models.graph import Edges, attend
 from jaxsurg.models.layers import uniform
 from jaxsurg.ops.examples import in_turn
+from jaxsurg.ops.fusion import relu
 from jaxsurg.ops.precision import broadcast_like
+from jaxsurg.ops.softmax import Attended, softmax_sum
 
 
 class Terms(NamedTuple):
@@ -46,18 +48,13 @@ class EdgeLayers(NamedTuple):
 
     def score(self, sender: Array, receiver: Array, edge: Array) -> Array:
         """Equation 3's gamma, for each channel. Its last bias is left out, since a softmax would take it away."""
-        return self.score_out(nn.relu(sender + receiver + edge), False).astype(jnp.float32)
+        return self.score_out(relu(sender + receiver + edge), False).astype(jnp.float32)
 
 
-def _softmax_sum(scores: Array, values: Array, counted: Array) -> tuple[Array, Array]:
-    """Over the first axis: the values weighted by a softmax of the scores, and the log of its denominator."""
-    scores = scores + jnp.where(counted, 0, -1e30)
-    most = jax.lax.stop_gradient(scores.max(0))
-    total = (weights := jnp.exp(scores - most[None])).sum(0)
-    return (weights * values).sum(0) / total, most + jnp.log(total)
-
-
-def _nested(graphs: int, inputs: tuple[EdgeLayers, Terms, Array, Array], present: Array) -> Array:
+def _nested(
+    graphs: int, inputs: tuple[EdgeLayers, Terms, Array, Array], present: Array, known: Attended | None
+) -> tuple[Array, Attended]:
+    """The nodes of each graph after attention, and the costly sum behind them, which a second call takes as `known`."""
     layers, senders, receivers, places = inputs
     edge, begun = layers.along(places[None] - places[:, None]), jnp.tri(len(present), dtype=bool)[-graphs:]
 
@@ -66,19 +63,19 @@ def _nested(graphs: int, inputs: tuple[EdgeLayers, Terms, Array, Array], present
         scores = layers.score(senders.hidden[:, None], receivers[None], edge.hidden)
         return scores, senders.message[:, None] + edge.message
 
-    def whole(graph: tuple[Terms, Array, Array]) -> Array:
-        scores, messages = pairs(*graph[:2])
-        return _softmax_sum(scores, messages, graph[2])[0]
+    def whole(graph: tuple[Terms, Array, Array, Attended | None]) -> Attended:
+        return softmax_sum(*pairs(*graph[:2]), *graph[2:])
 
     if receivers.ndim == 3:
         inside = (begun[..., None] & present[None]).reshape(graphs, -1, 1, 1)
-        return jax.lax.platform_dependent(
-            (senders, receivers, inside), cpu=partial(jax.lax.map, whole), default=jax.vmap(whole)
-        )
+        one_by_one = partial(jax.lax.map, jax.checkpoint(whole, prevent_cse=False))
+        each = jax.lax.platform_dependent((senders, receivers, inside, known), cpu=one_by_one, default=jax.vmap(whole))
+        return each.mean, each
     # All graphs have the same scores, so each frame's people are summed once, and then each graph's frames.
     scores, messages = (x.reshape(*present.shape, *x.shape[1:]).swapaxes(0, 1) for x in pairs(senders, receivers))
-    means, logs = _softmax_sum(scores, messages, present.T[..., None, None])
-    return _softmax_sum(logs[:, None], means[:, None], (begun & present.any(1)[None]).T[..., None, None])[0]
+    frames = softmax_sum(scores, messages, present.T[..., None, None], known)
+    counted = (begun & present.any(1)[None]).T[..., None, None]
+    return softmax_sum(frames.log_total[:, None], frames.mean[:, None], counted).mean, frames
 
 
 class PointTransformer(nn.Module):

@@ -48,14 +48,25 @@ def each(function: Any, *batched: Any) -> Any:
     return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], batched)))
 
 
-def in_turn(function: Callable[[Any, Any], Array], inputs: Any, fixed: Any) -> Array:
-    """`function(inputs, fixed)`, with a gradient for `inputs`.
+def in_turn(function: Callable[[Any, Any, Any], tuple[Array, Any]], inputs: Any, fixed: Any) -> Array:
+    """The output of `function(inputs, fixed, None)`, with a gradient for `inputs`.
 
     Under `jax.vmap`, a CPU takes the examples one by one and computes each again for its gradient, so that large
-    intermediate arrays stay in its cache.
+    intermediate arrays stay in its cache. Beside its output the function returns any small arrays that would save it
+    work that second time, when it gets them in place of None.
     """
-    forward = sequential_vmap(function)
-    backward = sequential_vmap(lambda inputs, fixed, of: jax.vjp(lambda x: function(x, fixed), inputs)[1](of)[0])
-    looped = jax.custom_vjp(lambda inputs, fixed: forward(inputs, fixed))
-    looped.defvjp(lambda *given: (forward(*given), given), lambda given, of: (backward(*given, of), None))
-    return jax.lax.platform_dependent(inputs, fixed, cpu=looped, default=function)
+
+    def output(inputs: Any, fixed: Any, kept: Any = None) -> Array:
+        return function(inputs, fixed, kept)[0]
+
+    def forward(inputs: Any, fixed: Any) -> tuple[Array, tuple]:
+        result, kept = sequential_vmap(lambda inputs, fixed: function(inputs, fixed, None))(inputs, fixed)
+        return result, (inputs, fixed, kept)
+
+    def backward(saved: tuple, gradient: Array) -> Any:
+        inputs, fixed, kept = saved
+        return jax.vjp(lambda x: output(x, fixed, kept), inputs)[1](gradient)[0]
+
+    looped = jax.custom_vjp(lambda inputs, fixed: forward(inputs, fixed)[0])
+    looped.defvjp(forward, lambda saved, gradient: (sequential_vmap(backward)(saved, gradient), None))
+    return jax.lax.platform_dependent(inputs, fixed, cpu=looped, default=output)

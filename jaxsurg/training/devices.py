@@ -71,6 +71,7 @@ def compiler_options(target: Devices | None = None) -> dict[str, Any]:
         "xla_cpu_enable_concurrency_optimized_scheduler": False,
         # With this pass, jax 0.10 removes optimization barriers before it fuses.
         "xla_disable_hlo_passes": "cse_barrier_expander",
+        "xla_cpu_prefer_vector_width": 512,
     }
 
 

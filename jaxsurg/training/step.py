@@ -16,7 +16,7 @@ from jaxsurg.training.optimiser import initial_loss_scale
 from jaxsurg.training.stage import Batch, Member, Stage, State
 
 CURVE_POINTS = 50
-CPU_STEPS_PER_CALL = 5
+CPU_STEPS_PER_CALL = 10
 """On a CPU, XLA asks the system for fresh scratch memory at each call, and touching that for the first time is a third
 of a large network's step. So one call takes several steps."""
 
@@ -53,7 +53,7 @@ class Stepper:
         self.blank = state
         """The shapes of what `init` gives."""
         self._on_cpu = on_cpu(layout.mesh.local_devices)
-        self.steps_per_call = CPU_STEPS_PER_CALL if self._on_cpu and not stage.stacked else 1
+        self.steps_per_call = CPU_STEPS_PER_CALL if self._on_cpu else 1
         count = layout.abstract(np.int32(0), layout.common)
         self.traced = jax.jit(self._steps, out_shardings=layout.state, donate_argnums=0).trace(
             state, [batch] * self.steps_per_call, count, self.feed.resident_shapes
