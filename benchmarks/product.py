@@ -37,9 +37,10 @@ Result = dict[str, Any]
 ENDLESS = 10**8
 
 
-def _flops(lowered: Any, per_device: int = 1) -> float | None:
-    """As XLA counts them, which is once for the body of a loop."""
-    return (lowered.cost_analysis() or {}).get("flops", 0) * per_device or None
+def _flops(traced: Any, per_device: int = 1) -> float | None:
+    """As XLA counts them in an accelerator's forms, since it counts a loop's body once and a CPU's have many loops."""
+    counted = traced.lower(lowering_platforms=("cuda",)).cost_analysis()
+    return (counted or {}).get("flops", 0) * per_device or None
 
 
 class Bench:
@@ -81,7 +82,7 @@ class Bench:
                 step(fresh=True)
             items = stepper.stage.items * len(members)
             result = measure(step, lambda: jax.block_until_ready(carry), items * stepper.steps_per_call, self.seconds)
-        flops = _flops(stepper.traced.lower(), stepper.layout.mesh.size if stepper.stage.stacked else 1)
+        flops = _flops(stepper.traced, stepper.layout.mesh.size if stepper.stage.stacked else 1)
         sizes = [x.size for x in jax.tree.leaves(stepper.blank.state.weights["params"])]
         return result | {"flops": flops and flops / items, "parameters": sum(sizes) // stepper.layout.members}
 
@@ -130,7 +131,7 @@ class Bench:
         # The predictor runs a few batches ahead, so they arrive in bursts, and a step here is several.
         next(outputs)
         result = measure(lambda: list(islice(outputs, 8)), int, 8 * predictor.size, self.seconds)
-        flops = _flops(predictor.lowered, predictor.layout.mesh.size)
+        flops = _flops(predictor.trace(weights, rows), predictor.layout.mesh.size)
         compile_s = self.log.seconds()["compiling"]
         return result | self._jpegs() | {"flops": flops and flops / predictor.size, "compile_s": compile_s}
 

@@ -18,7 +18,6 @@ from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.simulators.people import simulate_people
 from jaxsurg.methods.configs import load_config
 from jaxsurg.methods.early.appearance import PeopleEncoder
-from jaxsurg.methods.early.graphs import GraphStage
 from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import member_inputs
 from jaxsurg.methods.sensors.clips import ClipEncoder
@@ -122,4 +121,4 @@ class Workloads:
             name: rng.random((*boxes.shape[:2], width), np.float32).astype(np.float16)
             for name, boxes in job.people.boxes.items()
         }
-        return Training(GraphStage(job.config, job.people, job.people.stores(features), job.targets), job.members)
+        return Training(job.graph_stage(job.people.stores(features)), job.members)

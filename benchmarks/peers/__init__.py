@@ -7,7 +7,7 @@ from typing import Any
 
 
 def allow_imports_that_script() -> None:
-    """PyG and PyTorchVideo call `torch.jit.script` when imported, on code that is not used here. PyTorch 2.16 lacks it."""
+    """PyTorch 2.16 has no `torch.jit.script`, which PyG and PyTorchVideo call at import on code that we do not use."""
     import torch
 
     vars(torch.jit).setdefault("script", lambda function: function)

@@ -23,10 +23,10 @@ def by_example(function: Callable[..., Array]) -> Callable[..., Array]:
     if not mesh.auto_axes:
         return function
 
-    def on_each_device(batch: Array, *shared: Any) -> Array:
-        split = jax.P(mesh.auto_axes)
+    def on_each_device(batch: Any, *shared: Any) -> Array:
+        split, count = jax.P(mesh.auto_axes), len(jax.tree.leaves(batch)[0])
         mapped = jax.shard_map(function, in_specs=(split, *[jax.P()] * len(shared)), out_specs=split, check_vma=False)
-        return mapped(padded_to_multiple(batch, mesh.size), *shared)[: len(batch)]
+        return mapped(jax.tree.map(lambda x: padded_to_multiple(x, mesh.size), batch), *shared)[:count]
 
     return on_each_device
 

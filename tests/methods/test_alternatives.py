@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.core import jaxprs_in_params
 
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import check_dataset
@@ -95,3 +96,25 @@ def test_it_learns_and_ignores_padding_its_neighbours_and_if_online_the_future(t
         key: np.concatenate([batch[key][:, :50], batch[key][::-1, 50:]], 1) for key in ("features", "kinematics")
     }
     assert np.array_equal(alone(state.weights, other)[:, :50], expected[:, :50]) == config.online
+
+
+def half_precision_sums(jaxpr):
+    """The number of terms in each sum that is not taken in float32."""
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "reduce_sum" and equation.outvars[0].aval.dtype == jnp.float16:
+            yield equation.invars[0].aval.size // equation.outvars[0].aval.size
+        for inner in jaxprs_in_params(equation.params):
+            yield from half_precision_sums(inner)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_no_gradient_is_summed_over_time_in_half_precision(task, name):
+    config = tiny(f"{SMALL} {CASES[name][1]} --precision float16", CASES[name][0])
+    (constants, batch), network = task, Network(config)
+    constants = constants | ({"left": np.arange(14) < 7} if config.model.arms else {})
+    weights = jax.eval_shape(network.init, constants, jax.random.key(0))
+
+    def loss(params):
+        return network.objective(constants | {"params": params}, batch, jax.random.key(0))[0]
+
+    assert max(half_precision_sums(jax.make_jaxpr(jax.grad(loss))(weights["params"]).jaxpr), default=0) < LENGTH

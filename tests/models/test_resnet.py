@@ -15,5 +15,7 @@ def test_real_weights_match_pytorch(mode):
     except InputError as error:
         pytest.skip(str(error))
     images = np.random.RandomState(0).standard_normal((2, 3, 224, 224)).astype(np.float32).transpose(0, 2, 3, 1)
+    # Copies change no batch statistic. With this many, every stage takes Winograd's form, and the early ones chunks.
+    images, expected = np.tile(images, (3, 1, 1, 1)), np.load(ROOT / "tests/fixtures/resnet18.npz")[mode]
     features, _ = jax.jit(lambda v, x: ResNet18().apply(v, x, mode == "training", mutable=True))(variables, images)
-    np.testing.assert_allclose(features, np.load(ROOT / "tests/fixtures/resnet18.npz")[mode], rtol=0, atol=1e-4)
+    np.testing.assert_allclose(features, np.tile(expected, (3, 1)), rtol=0, atol=1e-4)

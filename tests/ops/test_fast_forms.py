@@ -15,14 +15,18 @@ from benchmarks.formulations import (
     plain_lstm,
     plain_max_pool,
 )
-from jaxsurg.ops import recurrence
+from jaxsurg.ops import recurrence, winograd
+from jaxsurg.ops.chunks import map_chunks
 from jaxsurg.ops.clips import conv3d
-from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape
+from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape, pointwise
 from jaxsurg.ops.depthwise import by_frames, by_slices
 from jaxsurg.ops.dropout import dropout_scale
+from jaxsurg.ops.fusion import relu
 from jaxsurg.ops.lstm import lstm
 from jaxsurg.ops.norm import batch_norm
 from jaxsurg.ops.pool import max_pool
+from jaxsurg.ops.softmax import softmax_sum
+from jaxsurg.training.layout import DataParallel
 from tests.helpers import assert_close, assert_same_function, normal
 
 
@@ -48,6 +52,67 @@ def test_conv2d(size, stride, side):
 def test_conv2d_on_a_large_map():
     arguments = normal(5, 64, 64, 16), normal(3, 3, 16, 2)
     assert_same_function(conv2d, partial(plain_conv2d, stride=1), *arguments)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_conv2d_on_a_batch_that_chunks_do_not_divide(stride):
+    arguments = normal(7, 46, 39, 3), normal(7, 7, 3, 96)
+    assert_same_function(partial(conv2d, stride=stride), partial(plain_conv2d, stride=stride), *arguments)
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs"), [((2, 8, 12, 5), 6), ((3, 7, 3, 4), 40), ((2, 14, 5, 6), 3), ((7, 25, 30, 3), 4)]
+)
+def test_winograd(shape, outputs):
+    """Whole tiles, partial ones, fewer tiles than channels, and several chunks of which the last is padded."""
+    arguments = normal(*shape), normal(3, 3, shape[3], outputs)
+    assert_same_function(winograd.conv3x3, partial(plain_conv2d, stride=1), *arguments, tolerance=2e-5)
+
+
+def test_winograd_on_a_batch_that_devices_share():
+    layout = DataParallel(6)
+
+    def shared(x, kernel):
+        return layout.lift(lambda kernel, x, _: conv2d(x, kernel))(kernel, x, None)
+
+    arguments = normal(6, 8, 8, 48), normal(3, 3, 48, 48)
+    assert winograd.is_faster(*arguments) and layout.mesh.size == 2
+    assert_same_function(shared, partial(plain_conv2d, stride=1), *arguments)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(3, 8), (8, 3)])
+def test_pointwise(inputs, outputs):
+    arguments = normal(2, 5, 6, inputs), normal(1, 1, inputs, outputs)
+    assert_same_function(lambda x, k: pointwise(x, k[0, 0], 2), partial(plain_conv2d, stride=2), *arguments)
+
+
+def test_work_that_all_chunks_share_is_done_before_their_loop():
+    def chunked(x, weight):
+        return map_chunks(lambda chunk: chunk * jnp.exp(weight), x, 3)
+
+    assert_same_function(chunked, lambda x, weight: x * jnp.exp(weight), normal(7, 2), normal(1, 2))
+    operations = [equation.primitive.name for equation in jax.make_jaxpr(chunked)(normal(7, 2), normal(1, 2)).eqns]
+    assert operations.index("exp") < operations.index("scan")
+
+
+def test_relu():
+    assert_same_function(relu, jax.nn.relu, normal(4, 5))
+
+
+@pytest.mark.parametrize("senders", [5, 70])
+@pytest.mark.parametrize("known", [False, True])
+def test_softmax_sum(senders, known):
+    counted = (np.arange(senders) % 3 > 0)[:, None, None]
+
+    def fast(scores, values):
+        result = jax.lax.stop_gradient(softmax_sum(scores, values, counted)) if known else None
+        return jnp.stack(softmax_sum(scores, values, counted, result))
+
+    def plain(scores, values):
+        weights = jax.nn.softmax(scores, 0, where=counted)
+        return jnp.stack([(weights * values).sum(0), jax.nn.logsumexp(scores, 0, where=counted)])
+
+    assert_same_function(fast, plain, 3 * normal(senders, 4, 6), normal(senders, 1, 6))
 
 
 def test_stem():
@@ -76,6 +141,18 @@ def test_batch_norm():
     assert_same_function(lambda *a: batch_norm(*a, 1e-5)[0], plain_batch_norm, x, normal(6), normal(6, seed=1))
     assert_close(
         jax.jit(batch_norm, static_argnums=3)(x, normal(6), normal(6), 1e-5)[1:], (x.mean((0, 1, 2)), x.var((0, 1, 2)))
+    )
+
+
+def test_batch_norm_with_its_pool_first():
+    """A negative scale makes the smallest value of a window its largest."""
+    scale = np.array([1.5, -0.7, 0.2, -2.0], np.float32)
+    assert_same_function(
+        lambda *arguments: batch_norm(*arguments, 1e-5, True)[0],
+        lambda *arguments: plain_max_pool(plain_batch_norm(*arguments)),
+        2 * normal(3, 8, 6, 4) + 1,
+        scale,
+        normal(4),
     )
 
 

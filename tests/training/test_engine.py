@@ -91,7 +91,7 @@ def test_data_on_the_device_gives_the_same_as_streamed_data(fit, monkeypatch, st
 @pytest.mark.parametrize("stacked", [True, False])
 def test_resuming_is_exact(fit, tmp_path, stacked):
     with pytest.raises(ConnectionError):
-        fit("resumed", Line(stacked, interrupt_at=7), checkpoint_s=0)
+        fit("resumed", Line(stacked, interrupt_at=27), checkpoint_s=0)
     assert list(tmp_path.glob("resumed/fold-A/seed-0/line.checkpoints/*.zip"))
     np.testing.assert_equal(
         fit("resumed", Line(stacked), MEMBERS[:1], planned=3)["A"], fit("whole", Line(stacked))["A"]

@@ -17,7 +17,7 @@ from jaxsurg.methods.early.config import EarlyOptions
 from jaxsurg.methods.early.instances import People
 from jaxsurg.methods.targets import Targets, class_room, classification
 from jaxsurg.models.early import GroupResidual, Points
-from jaxsurg.ops.examples import each
+from jaxsurg.ops.examples import by_example, each
 from jaxsurg.progress import Log
 from jaxsurg.training import devices, optimiser
 from jaxsurg.training.inference import Predictor
@@ -42,22 +42,35 @@ class Network:
         return nodes.astype(self.dtype), places, boxes[..., 2] > 0
 
     def logits(self, weights: Weights, batch: Batch, key: PRNGKeyArray | None = None) -> Array:
-        def one(instance: Batch, key: PRNGKeyArray | None) -> Any:
-            rngs = {} if key is None else {"dropout": key}
-            return self.model.apply(weights["params"]["model"], *self.graph(instance), weights["known"], rngs=rngs)
+        def of_instances(instances: Batch, weights: Weights) -> Array:
+            def one(instance: Batch) -> Any:
+                rngs = (
+                    {} if key is None else {"dropout": jax.random.wrap_key_data(instance["key"], impl="threefry2x32")}
+                )
+                return self.model.apply(weights["params"]["model"], *self.graph(instance), weights["known"], rngs=rngs)
 
-        return each(one, batch, None if key is None else jax.random.split(key, len(batch["valid"])))
+            return each(one, instances)
+
+        if key is not None:
+            batch = batch | {"key": jax.random.key_data(jax.random.split(key, len(batch["valid"])))}
+        return by_example(of_instances)(batch, weights)
 
 
 class GraphStage:
     """Trains the models of many folds at once."""
 
-    name, stacked, unit, scalars = "graphs", True, "samples", ("loss", "accuracy")
+    name, unit, scalars = "graphs", "samples", ("loss", "accuracy")
     lighter = "Try a smaller --stack or, with a new --out, more --model.segments or a smaller --training.batch."
 
     def __init__(
-        self, config: EarlyOptions, people: People, stores: Mapping[str, Store], targets: Mapping[Fold, Targets]
+        self,
+        config: EarlyOptions,
+        people: People,
+        stores: Mapping[str, Store],
+        targets: Mapping[Fold, Targets],
+        stacked: bool,
     ) -> None:
+        self.stacked = stacked
         self.config, self.people, self.stores, self.targets = config, people, stores, targets
         self.network, self.optimisers = Network(config), {"model": config.training.optimiser}
         self.dtype = self.network.dtype

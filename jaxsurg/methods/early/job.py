@@ -20,7 +20,7 @@ from jaxsurg.progress import Log
 from jaxsurg.storage import digest, require_space
 from jaxsurg.training import sharing
 from jaxsurg.training.damage import Damage
-from jaxsurg.training.devices import with_precision_for
+from jaxsurg.training.devices import on_cpu, with_precision_for
 from jaxsurg.training.engine import FROZEN_FILE, Engine
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.hosts import Hosts
@@ -76,9 +76,14 @@ class EarlyJob:
             extractor.fill(engine.frozen(self.members, lambda: self.appearance.start), self.people.steps)
         )
 
+    def graph_stage(self, stores: Mapping[str, Store]) -> GraphStage:
+        # A stack of one member would leave all but one of a CPU's cores idle, so they share its batch instead.
+        alone = (self.engine.planned or len(self.members)) == 1 and on_cpu(self.engine.target)
+        return GraphStage(self.config, self.people, stores, self.targets, stacked=not alone)
+
     def run(self) -> Iterator[Trained]:
         engine, stores = self.engine, self.stores()
-        members = engine.fit(GraphStage(self.config, self.people, stores, self.targets), self.members)
+        members = engine.fit(self.graph_stage(stores), self.members)
         answers = Answers(self.config, self.people, engine.log)
         for member in engine.hosts.share(members):
             classes = self.targets[member.fold].classes
