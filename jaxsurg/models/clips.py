@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from jaxsurg.models.conv_norm import HE_UNIFORM, ConvNorm, widened
+from jaxsurg.models.conv_norm import HE_UNIFORM, ConvNorm, run_block, widened
 from jaxsurg.ops.clips import conv3d
 from jaxsurg.ops.depthwise import depthwise
 from jaxsurg.ops.fusion import relu
@@ -111,20 +111,24 @@ class Backbone(nn.Module):
         """`early` and `late` say whether the batch norms of the EARLY layers, and of the others, are training."""
         return (self._x3d if self.shape.name == "x3d_m" else self._resnet)(clips.astype(self.dtype), early, late)
 
-    def _stage(self, number: int, kind: type, x: Array, train: bool, options: list[tuple]) -> Array:
-        block = nn.remat(kind, static_argnums=(2,)) if self.remat else kind
+    def _stage(self, number: int, kind: type, x: Array, early: bool, late: bool, options: list[tuple]) -> Array:
+        kind = nn.remat(kind, static_argnums=(2,)) if self.remat else kind
+        train = early if number < 2 else late
         for i, arguments in enumerate(options):
-            x = block(*arguments, name=f"stage{number + 1}.{i}")(x, train)
+            block = kind(*arguments, name=f"stage{number + 1}.{i}")
+            # While the early layers train, their gradient passes through the frozen ones, which then run whole.
+            x = block(x, train) if early else run_block(block, x, train, block.stride)
         return x
 
     def _resnet(self, x: Array, early: bool, late: bool) -> Array:
         inflated, width = self.shape.name == "i3d", 64 // self.shape.narrowing
         stem_shape = (5 if inflated else 1, 7, 7, x.shape[-1], width)
-        x = relu(ConvNorm(stem_shape, partial(conv3d, stride=2), pool=True, name="stem")(x, early))
+        stem = ConvNorm(stem_shape, partial(conv3d, stride=2), pool=True, name="stem")
+        x = relu(run_block(stem, x, early, stride=2))
         for stage, depth in enumerate(self.shape.depths):
             taps = I3D_TAPS[stage] if inflated else (1,)
             options = [(width << stage, 2 if stage and not i else 1, taps[i % len(taps)]) for i in range(depth)]
-            x = self._stage(stage, Bottleneck, x, early if stage < 2 else late, options)
+            x = self._stage(stage, Bottleneck, x, early, late, options)
             if inflated and stage == 0:
                 x = jnp.where(x[:, :-1:2] >= x[:, 1::2], x[:, :-1:2], x[:, 1::2])
         return x.mean((1, 2, 3), dtype=jnp.float32) if self.pooled else x
@@ -135,6 +139,6 @@ class Backbone(nn.Module):
         x = relu(ConvNorm((5, 1, 1, width), depthwise, True, name="stem")(x, early))
         for stage, depth in enumerate(self.shape.depths):
             options = [(width << stage, 1 if i else 2, i % 2 == 0) for i in range(depth)]
-            x = self._stage(stage, X3DBlock, x, early if stage < 2 else late, options)
+            x = self._stage(stage, X3DBlock, x, early, late, options)
         x = relu(_pointwise(8 * width, 18 * width, "top")(x, late)).mean((1, 2, 3), dtype=jnp.float32)
         return nn.relu(nn.Dense(self.shape.features, use_bias=False, name="expand")(x))

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurg.ops import chunks
+from jaxsurg.ops.chunks import chunked_on_cpu
 from jaxsurg.ops.clips import by_frame
-from jaxsurg.ops.examples import by_example
 from jaxsurg.ops.norm import batch_norm
 from jaxsurg.ops.pool import max_pool
 from jaxsurg.ops.precision import broadcast_like
@@ -27,22 +26,15 @@ def widened(weights: Array, *sizes: int) -> Array:
 
 
 def run_block(block: nn.Module, x: Array, train: bool, stride: int = 1) -> Array:
-    """`block(x, train)`. Outside training its examples are independent, so a CPU takes them a few at a time.
-
-    `stride` is the block's own, since the size of its output decides how many fit the cache.
-    """
-    pixels = chunks.CHUNK_PIXELS * stride**2
-    if train or block.is_initializing() or x.dtype != jnp.float32 or chunks.chunk_count(x, pixels) == 1:
+    """`block(x, train)`. Outside training its examples are independent, so a CPU takes them a few at a time."""
+    if train or block.is_initializing():
         return block(x, train)
     unbound, variables = block.unbind()
 
-    def whole(x: Array, variables: Any) -> Any:
+    def apply(x: Array, variables: Any) -> Any:
         return unbound.apply(variables, x, False)
 
-    def in_chunks(x: Array, variables: Any) -> Array:
-        return chunks.map_chunks(lambda chunk: whole(chunk, variables), x, chunks.chunk_count(x, pixels))
-
-    return jax.lax.platform_dependent(x, variables, cpu=by_example(in_chunks), default=whole)
+    return chunked_on_cpu(apply, x, variables, stride)
 
 
 class ConvNorm(nn.Module):

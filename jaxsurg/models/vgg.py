@@ -9,9 +9,16 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from jaxsurg.ops.chunks import chunked_on_cpu
 from jaxsurg.ops.conv import conv2d
 
 STAGES = ((64, (0, 2)), (128, (5, 7)), (256, (10, 12, 14)), (512, (17, 19, 21)), (512, (24, 26, 28)))
+
+
+def _stage(x: Array, weights: list[tuple[Array, Array]]) -> Array:
+    for kernel, bias in weights:
+        x = nn.relu(conv2d(x, kernel) + bias[None, None, None])
+    return nn.max_pool(x, (2, 2), (2, 2))
 
 
 class VGG16(nn.Module):
@@ -24,12 +31,14 @@ class VGG16(nn.Module):
     def __call__(self, images: Float[Array, "b h w 3"]) -> Float[Array, "b y x c"]:
         x = images.astype(self.dtype)
         for width, layers in STAGES:
+            inputs, outputs, weights = x.shape[3], width // self.narrowing, []
             for number in layers:
-                shape = (3, 3, x.shape[3], width // self.narrowing)
+                shape = (3, 3, inputs, outputs)
                 kernel = self.param(f"kernel{number}", nn.initializers.he_uniform(), shape).astype(x.dtype)
                 bias = self.param(f"bias{number}", nn.initializers.zeros, shape[3:]).astype(x.dtype)
-                x = nn.relu(conv2d(x, kernel) + bias[None, None, None])
-            x = nn.max_pool(x, (2, 2), (2, 2))
+                weights.append((kernel, bias))
+                inputs = outputs
+            x = chunked_on_cpu(_stage, x, weights)
         return x
 
 

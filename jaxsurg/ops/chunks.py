@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurg.ops.examples import padded_to_multiple
+from jaxsurg.ops.examples import by_example, padded_to_multiple
 
 CHUNK_PIXELS = 2048
 """A chunk of feature maps with this many pixels fits a core's cache, and still makes matrix products worth a call."""
@@ -41,6 +42,21 @@ def map_chunks(function: Callable[[Array], Array], batch: Array, count: int) -> 
     # linearises the loop, so we ask for that, with respect to a number that nothing depends on.
     (_, outputs), _ = jax.linearize(loop, jnp.zeros(()))
     return join(outputs, len(batch))
+
+
+def chunked_on_cpu(function: Callable[[Array, Any], Array], maps: Array, weights: Any, stride: int = 1) -> Array:
+    """`function(maps, weights)`, for layers that treat each example alone. A CPU takes them in chunks.
+
+    `stride` is that of the layers, since the size of their output decides how many examples fit the cache.
+    """
+    pixels = CHUNK_PIXELS * stride**2
+    if maps.dtype != jnp.float32 or chunk_count(maps, pixels) == 1:
+        return function(maps, weights)
+
+    def in_chunks(maps: Array, weights: Any) -> Array:
+        return map_chunks(lambda chunk: function(chunk, weights), maps, chunk_count(maps, pixels))
+
+    return jax.lax.platform_dependent(maps, weights, cpu=by_example(in_chunks), default=function)
 
 
 def sum_over_chunks(function: Callable[..., Array], batches: Sequence[Array], count: int) -> Array:

@@ -6,7 +6,8 @@ from functools import partial
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsurg.ops.conv import conv2d, pointwise, stem_conv
+from jaxsurg.ops.conv import conv2d, stem_conv
+from jaxsurg.ops.pointwise import pointwise
 
 
 def over_time(x: Array, taps: int) -> list[Array]:

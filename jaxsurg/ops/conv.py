@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxsurg.ops import chunks, winograd
 from jaxsurg.ops.examples import summed_over_examples
+from jaxsurg.ops.pointwise import pointwise
 
 LAYOUT = ("NHWC", "HWIO", "NHWC")
 LARGE_MAP = 2**18
@@ -81,39 +82,10 @@ _conv2d = jax.custom_vjp(_plain_conv2d, nondiff_argnums=(0,))
 _conv2d.defvjp(lambda stride, x, kernel: (_plain_conv2d(stride, x, kernel), (x, kernel)), _conv2d_backward)
 
 
-@jax.custom_vjp
-def _product(rows: Array, matrix: Array) -> Array:
-    return rows @ matrix
-
-
-def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    rows, matrix = saved
-
-    def narrow_side_first(rows: Array, gradient: Array) -> Array:
-        # A CPU sums over rows twice as fast this way round. The barrier stops XLA from swapping the sides back.
-        if rows.shape[1] <= gradient.shape[1]:
-            return rows.T @ gradient
-        return jax.lax.optimization_barrier(gradient.T @ rows).T
-
-    of_matrix = jax.lax.platform_dependent(rows, gradient, cpu=narrow_side_first, default=lambda a, b: a.T @ b)
-    return gradient @ matrix.T, of_matrix
-
-
-_product.defvjp(lambda rows, matrix: (rows @ matrix, (rows, matrix)), _product_backward)
-
-
-def pointwise(x: Float[Array, "*lead h w c"], matrix: Float[Array, "c o"], stride: int = 1) -> Array:
-    """A 1x1 convolution, as a matrix product."""
-    if stride > 1:
-        # XLA's GPU compiler aborts if it fuses a strided slice into a matrix product (openxla/xla#47381).
-        x = jax.lax.optimization_barrier(x[..., ::stride, ::stride, :])
-    return _product(x.reshape(-1, x.shape[-1]), matrix).reshape(*x.shape[:-1], -1)
-
-
 def conv2d(x: Float[Array, "b h w c"], kernel: Float[Array, "k k c o"], stride: int = 1) -> Float[Array, "b y x o"]:
     """A convolution padded as in PyTorch, which differs from `SAME` at stride 2."""
     size, reach = len(kernel), len(kernel) // 2
-    if stride == 1 and winograd.is_faster(x, kernel):
+    if stride == 1 and winograd.suits(x, kernel):
         return jax.lax.platform_dependent(x, kernel, cpu=winograd.conv3x3, default=partial(_conv2d, 1))
     if size == 1:
         return jax.lax.platform_dependent(

@@ -1,12 +1,13 @@
 """Batch norm in training, in the fewest passes over the activations."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxsurg.ops.examples import summed_over_examples
 from jaxsurg.ops.pool import max_pool_with_argmax, unpool
 
 
@@ -24,7 +25,15 @@ class _Saved(NamedTuple):
 def _channel_sums(first: Array, second: Array) -> tuple[Array, Array]:
     """The sums of two arrays over all but their last axis."""
     axes = tuple(range(first.ndim - 1))
-    return first.sum(axes), second.sum(axes)
+
+    def separately(first: Array, second: Array) -> Any:
+        return first.sum(axes), second.sum(axes)
+
+    def together(first: Array, second: Array) -> Any:
+        # A GPU takes a long sum in two kernels, and in one reduction the two sums share both.
+        return jax.lax.reduce((first, second), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), axes)
+
+    return jax.lax.platform_dependent(first, second, cuda=summed_over_examples(together), default=separately)
 
 
 def _per_channel(values: Array, like: Array) -> Array:

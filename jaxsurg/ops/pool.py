@@ -19,17 +19,11 @@ CELL_PLACES = {
 """The places of a 2x2 cell's pixels in its own window and in the next ones down and across. -1 is outside."""
 
 
-def _window_values(x: Array, row: int, column: int) -> Array:
-    """The value at one place of every window. A window's first row and column are the last of the window before."""
-    values = x[:, (row + 1) % 2 :: 2, (column + 1) % 2 :: 2]
-    down, across = int(row == 0), int(column == 0)
-    shift = [(0, 0, 0), (down, -down, 0), (across, -across, 0), (0, 0, 0)]
-    return jax.lax.pad(values, jnp.array(-jnp.inf, x.dtype), shift)
-
-
 def max_pool_with_argmax(x: Float[Array, "b h w c"]) -> tuple[Float[Array, "b y x c"], Int8[Array, "b y x c"]]:
     """Each window's maximum, and its place in the window, counted row by row from 0 to 8."""
-    best, *others = (_window_values(x, row, column) for row in range(3) for column in range(3))
+    height, width = x.shape[1:3]
+    padded = jnp.pad(x, [(0, 0), (1, 0), (1, 0), (0, 0)], constant_values=-jnp.inf)
+    best, *others = (padded[:, i : i + height - 1 : 2, j : j + width - 1 : 2] for i in range(3) for j in range(3))
     argmax = jnp.zeros(best.shape, jnp.int8)
     for place, value in enumerate(others, 1):
         argmax = jnp.where(value > best, jnp.int8(place), argmax)

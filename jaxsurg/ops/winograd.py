@@ -37,11 +37,15 @@ KERNEL_TRANSFORM = _on_both_axes(_evaluation(3))
 OUTPUT_TRANSFORM = _on_both_axes(_evaluation(TILE).T)
 
 
-def is_faster(x: Array, kernel: Array) -> bool:
-    """With few channels the transforms cost more than they save, and with few pixels the kernel's own does."""
+def suits(x: Array, kernel: Array) -> bool:
+    """Whether it is precise enough for this convolution, and faster than the direct form."""
+    if x.dtype != jnp.float32 or jax.config.values["jax_default_matmul_precision"] == "highest":
+        return False
     count, height, width, _ = x.shape
-    enough_work = min(kernel.shape[2:]) >= FEWEST_CHANNELS and count * height * width >= FEWEST_PIXELS
-    return kernel.shape[:2] == (3, 3) and x.dtype == jnp.float32 and min(height, width) >= 3 and enough_work
+    if kernel.shape[:2] != (3, 3) or min(height, width) < 3:
+        return False
+    # With few channels the transforms cost more than they save, and with few pixels the kernel's own does.
+    return min(kernel.shape[2:]) >= FEWEST_CHANNELS and count * height * width >= FEWEST_PIXELS
 
 
 def _transformed(matrix: np.ndarray, x: Array) -> Array:

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 
 from jaxsurg.errors import InputError
+from jaxsurg.methods.configs import load_config
 from jaxsurg.methods.sensors.convert import write_converted
+from jaxsurg.methods.sensors.network import Network
 from jaxsurg.models.clip_weights import from_torch, layout, with_fourth_channel
 from jaxsurg.models.clips import Backbone, Shape
+from jaxsurg.options import override
 from jaxsurg.training.weights import load_tensors, pretrained_file
 from tests.fixtures.seeded import CLIPS, noise, state_dict
 from tests.helpers import ROOT, assert_close
@@ -65,3 +68,10 @@ def test_a_narrowing_that_divides_no_width_gives_the_stated_features(name):
     network = Backbone(Shape(name, 3, 1))
     features, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), np.zeros((1, 2, 8, 8, 3), np.float32))
     assert features.shape == (1, network.shape.features)
+
+
+@pytest.mark.parametrize(("backbone", "published"), [("x3d_m", 4.73), ("resnet50", 4.09)])
+def test_the_cost_is_that_of_direct_convolutions(backbone, published):
+    """The published figures are billions of multiply-adds, which count padding and not the layers between."""
+    config = override(load_config("sensors"), ["--clips.backbone", backbone])
+    assert Network(config, "rgb").cost()[1] / 2e9 == pytest.approx(published, rel=0.05)

@@ -18,12 +18,13 @@ from benchmarks.formulations import (
 from jaxsurg.ops import recurrence, winograd
 from jaxsurg.ops.chunks import map_chunks
 from jaxsurg.ops.clips import conv3d
-from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape, pointwise
+from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape
 from jaxsurg.ops.depthwise import by_frames, by_slices
 from jaxsurg.ops.dropout import dropout_scale
 from jaxsurg.ops.fusion import relu
 from jaxsurg.ops.lstm import lstm
 from jaxsurg.ops.norm import batch_norm
+from jaxsurg.ops.pointwise import pointwise
 from jaxsurg.ops.pool import max_pool
 from jaxsurg.ops.softmax import softmax_sum
 from jaxsurg.training.layout import DataParallel
@@ -76,7 +77,7 @@ def test_winograd_on_a_batch_that_devices_share():
         return layout.lift(lambda kernel, x, _: conv2d(x, kernel))(kernel, x, None)
 
     arguments = normal(6, 8, 8, 48), normal(3, 3, 48, 48)
-    assert winograd.is_faster(*arguments) and layout.mesh.size == 2
+    assert winograd.suits(*map(jnp.asarray, arguments)) and layout.mesh.size == 2
     assert_same_function(shared, partial(plain_conv2d, stride=1), *arguments)
 
 
@@ -102,7 +103,7 @@ def test_relu():
 @pytest.mark.parametrize("senders", [5, 70])
 @pytest.mark.parametrize("known", [False, True])
 def test_softmax_sum(senders, known):
-    counted = (np.arange(senders) % 3 > 0)[:, None, None]
+    counted = (jnp.arange(senders) % 3 > 0)[:, None, None]
 
     def fast(scores, values):
         result = jax.lax.stop_gradient(softmax_sum(scores, values, counted)) if known else None

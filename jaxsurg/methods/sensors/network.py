@@ -110,8 +110,8 @@ class Network:
         c = self.config.clips
         clip = jax.ShapeDtypeStruct((1, c.length, c.crop, c.crop, 4 if self.name == "rgbd" else 3), jnp.float32)
         variables = jax.eval_shape(self.backbone.init, jax.random.key(0), clip)
-        # In half precision a CPU takes the plain forms. Its float32 ones have loops, which XLA would count only once.
-        plain = self.backbone.clone(dtype=jnp.bfloat16)
-        with jax.default_device(jax.local_devices(backend="cpu")[0]):
-            counted: Any = jax.jit(plain.apply).lower(variables, clip).cost_analysis()
+        # At the highest precision every convolution takes its direct form, which is the one that papers count.
+        with jax.default_device(jax.local_devices(backend="cpu")[0]), jax.default_matmul_precision("highest"):
+            in_float32 = jax.jit(self.backbone.clone(dtype=jnp.float32).apply)
+            counted: Any = in_float32.lower(variables, clip).cost_analysis()
         return sum(x.size for x in jax.tree.leaves(variables["params"])), counted["flops"]
