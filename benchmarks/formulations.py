@@ -12,7 +12,7 @@ from jaxtyping import Array
 from jaxsurg.models.graph import GraphAttention, complete_edges
 from jaxsurg.ops import recurrence
 from jaxsurg.ops.clips import conv3d
-from jaxsurg.ops.conv import blocked_stem, conv1d, kernel_shape
+from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape
 from jaxsurg.ops.depthwise import depthwise
 from jaxsurg.ops.lstm import lstm
 from jaxsurg.ops.norm import batch_norm
@@ -77,6 +77,12 @@ def pairs(batch: int) -> dict[str, Pair]:
         "stem": Pair(blocked_stem, partial(plain_conv2d, stride=2), ((batch, 224, 224, 3), (7, 7, 3, 64))),
         "max pool": Pair(max_pool, plain_max_pool, (maps,)),
         "batch norm": Pair(lambda x, a, b: batch_norm(x, a, b, 1e-5)[0], plain_batch_norm, (maps, (64,), (64,))),
+        "batch norm with its pool first": Pair(
+            lambda x, a, b: batch_norm(x, a, b, 1e-5, True)[0],
+            lambda x, a, b: plain_max_pool(plain_batch_norm(x, a, b)),
+            (maps, (64,), (64,)),
+        ),
+        "3x3 convolution": Pair(conv2d, partial(plain_conv2d, stride=1), ((batch, 28, 28, 128), (3, 3, 128, 128))),
         **{
             f"{taps} taps over time": Pair(
                 jax.vmap(conv1d), jax.vmap(plain_conv1d), ((members, 2048, 64), (members, *kernel_shape(taps, 64, 64)))
