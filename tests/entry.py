@@ -1,6 +1,7 @@
 """The command line, in a process that a test can watch and signal. Run as `python -m tests.entry ARGUMENTS`.
 
-$SIGNAL_AT is "MOMENT CALL DELAY_S SIGNAL": the process signals itself that long after that call of one of MOMENTS.
+$SIGNAL_AT is "MOMENT CALL DELAY_S SIGNAL": the process signals itself that long after that call of one of MOMENTS. For
+a stage, CALL counts training steps, of which one call takes several.
 $BATCHES names a folder for each batch that reaches this host's devices.
 """
 
@@ -9,6 +10,7 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +21,15 @@ from jaxsurg.training import devices, hosts, lease
 from jaxsurg.training.step import Stepper
 from tests import bucket
 
+
+def steps_of(stage, stepper, carry, *batches):
+    return len(batches) if stepper.stage.name == stage else 0
+
+
 MOMENTS = {
     "decoding": (decoding, "write_rows", lambda *_: True),
-    "frames": (Stepper, "step", lambda stepper, *_: stepper.stage.name == "frames"),
-    "temporal": (Stepper, "step", lambda stepper, *_: stepper.stage.name == "temporal"),
+    "frames": (Stepper, "step", partial(steps_of, "frames")),
+    "temporal": (Stepper, "step", partial(steps_of, "temporal")),
     "saving": (os, "replace", lambda _, target: str(target).endswith(".zip")),
     "features": (os, "replace", lambda _, target: "/features/" in str(target)),
     "predictions": (os, "replace", lambda _, target: "/predictions/" in str(target)),
@@ -39,7 +46,7 @@ def signal_at(moment, call, delay_s, number):
         os.kill(os.getpid(), int(number))
 
     def watched(*arguments):
-        if applies(*arguments) and next(calls) == int(call):
+        if int(call) in [next(calls) for _ in range(applies(*arguments))]:
             threading.Thread(target=send).start() if float(delay_s) else send()
         return original(*arguments)
 

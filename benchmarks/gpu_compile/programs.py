@@ -77,8 +77,9 @@ class Programs:
         count = len(self.target) * devices.inference_batch(self.config.frames.pixels, self.target)
         layout = DataParallel(count, self.target)
         batch = np.zeros((count, *size, 3), np.uint8), np.zeros((count, 2), np.uint32)
+        frames, seeds = layout.abstract(batch, layout.batch)
         for name in CORRUPTIONS:
-            yield trace_corruption(*layout.abstract(batch, layout.batch), name)
+            yield trace_corruption(frames, seeds, name)
 
 
 def _memory(compiled: Any) -> int:

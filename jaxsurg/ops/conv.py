@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxsurg.ops import chunks, winograd
-from jaxsurg.ops.examples import summed_over_examples
+from jaxsurg.ops.examples import by_example, summed_over_examples
 from jaxsurg.ops.pointwise import pointwise
 
 LAYOUT = ("NHWC", "HWIO", "NHWC")
@@ -88,9 +88,8 @@ def conv2d(x: Float[Array, "b h w c"], kernel: Float[Array, "k k c o"], stride: 
     if stride == 1 and winograd.suits(x, kernel):
         return jax.lax.platform_dependent(x, kernel, cpu=winograd.conv3x3, default=partial(_conv2d, 1))
     if size == 1:
-        return jax.lax.platform_dependent(
-            x, kernel, cpu=lambda x, k: pointwise(x, k[0, 0], stride), default=partial(_conv2d, stride)
-        )
+        as_product = by_example(lambda x, kernel: pointwise(x, kernel[0, 0], stride))
+        return jax.lax.platform_dependent(x, kernel, cpu=as_product, default=partial(_conv2d, stride))
     if min(x.shape[1:3]) >= size:
         return _conv2d(stride, x, kernel)
     # On a CPU, XLA is 50 times slower on a map smaller than the kernel. So unfold the taps that meet any pixel.

@@ -1,7 +1,7 @@
 """Attention's weighted sum, for scores that differ from channel to channel, so that it is no matrix product."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,11 @@ def _masked(scores: Array, counted: Array) -> Array:
     return scores + jnp.where(counted, 0, LEFT_OUT)
 
 
-def _reduced(operation: jnp.ufunc, x: Array) -> Array:
-    """Over the first axis. A CPU combines slices several times as fast as it runs XLA's reduction."""
+def _reduced(operation: Any, x: Array) -> Array:
+    """By `jnp.add` or `jnp.maximum`, over the first axis.
+
+    A CPU combines slices several times as fast as it runs XLA's reduction.
+    """
 
     def by_slices(x: Array) -> Array:
         return jax.lax.optimization_barrier(reduce(operation, [x[i] for i in range(len(x))]))

@@ -92,7 +92,7 @@ def fourier_view(images: Float[Array, "b h w c"], log: bool = True) -> Float[Arr
     """The centred, standardised amplitude spectrum. `log=False` is equation 4 to the letter."""
     height, width = images.shape[1:3]
     planes = images.transpose(0, 3, 1, 2)
-    half = jax.lax.platform_dependent(planes, cpu=amplitude_by_products, default=amplitude_by_fft)
+    half = jax.lax.platform_dependent(planes, cpu=by_example(amplitude_by_products), default=amplitude_by_fft)
     half = jnp.log1p(half) if log else half
     # A real image has a point-symmetric spectrum, so the negative frequencies are copied, not computed.
     right = jnp.roll(half[..., : width // 2], height // 2, 2)

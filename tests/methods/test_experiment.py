@@ -166,7 +166,7 @@ def test_weights_of_another_network_are_refused(run, simulated, tmp_path):
 
 
 def test_a_run_of_hours_on_a_cpu_says_so_first(simulated, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("jaxsurg.training.devices.on_cpu", lambda: True)
+    monkeypatch.setattr("jaxsurg.training.devices.on_cpu", lambda *_: True)
     monkeypatch.setattr("jaxsurg.methods.grad.job.GradJob.run", lambda _: iter(()))
     config = override(load_config("grad"), ["--frames.weights", "None", "--frames.epochs", "10000"])
     jaxsurg.cross_validate(config, simulated, tmp_path / "run")

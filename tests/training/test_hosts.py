@@ -72,7 +72,7 @@ def test_a_run_on_a_bucket_moves_between_two_hosts_and_one(simulated, reference,
     (alone,) = attempt(1, 1, signalled("frames", 4, signal.SIGINT))
     assert (alone.status, "Decoding" in alone.output) == (130, False)
     assert "Resuming frames of fold-A/seed-0 at step 10 " in alone.output
-    assert all("Resuming frames of fold-A/seed-0 at step 14 " in output for output in succeeds(attempt(2, 2, {})))
+    assert all("Resuming frames of fold-A/seed-0 at step 20 " in output for output in succeeds(attempt(2, 2, {})))
     assert_same_training(f"{bucket}/run", reference / "run")
 
 

@@ -58,11 +58,11 @@ def test_a_signal_saves_and_a_truncated_checkpoint_falls_back(simulated, whole, 
     for number, status in ((signal.SIGTERM, 143), (signal.SIGINT, 130)):
         assert train(*paths, options, environments=[signalled("temporal", 7, number)])[0].status == status
     saved = tmp_path / "run/fold-A/seed-0/temporal.checkpoints"
-    assert sorted(file.name for file in saved.iterdir()) == ["14.zip", "7.zip"]
-    os.truncate(saved / "14.zip", 1000)
+    assert sorted(file.name for file in saved.iterdir()) == ["10.zip", "20.zip"]  # A CPU takes ten steps in a call.
+    os.truncate(saved / "20.zip", 1000)
     (output,) = succeeds(train(*paths, options))
-    assert "14.zip is damaged" in output
-    assert "temporal of fold-A/seed-0 at step 7 " in output and "temporal of fold-B/seed-0 at step 14 " in output
+    assert "20.zip is damaged" in output
+    assert "temporal of fold-A/seed-0 at step 10 " in output and "temporal of fold-B/seed-0 at step 20 " in output
     assert predictions(tmp_path / "run") == predictions(whole / "run")
 
 
