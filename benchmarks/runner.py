@@ -1,6 +1,7 @@
 """Running measurements one after another, each in its own process, and joining them into rows."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,14 @@ from benchmarks.cases import Case
 from jaxsurg.storage import digest
 
 ROOT = Path(__file__).parents[1]
+
+
+def _cause(failed: subprocess.CompletedProcess) -> str:
+    """The signal that ended a process, or the first line of its last exception."""
+    if failed.returncode < 0:
+        return f"The process was ended by {signal.Signals(-failed.returncode).name}."
+    exceptions = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", failed.stderr, re.MULTILINE)
+    return exceptions[-1][:300] if exceptions else f"The process ended with status {failed.returncode}."
 
 
 def in_own_process(
@@ -30,10 +39,7 @@ def in_own_process(
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=timeout)
     if done.returncode:
         print(done.stderr[-4000:], file=sys.stderr)
-        last_line = done.stderr.strip().rpartition("\n")[2]
-        if done.returncode < 0:
-            return {"error": f"The process was ended by {signal.Signals(-done.returncode).name}."}
-        return {"error": last_line[:300] or f"The process ended with status {done.returncode}."}
+        return {"error": _cause(done)}
     return json.loads(result_file.read_text())
 
 

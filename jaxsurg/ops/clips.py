@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -24,8 +25,12 @@ def by_frame(function: Callable[[Array], Array], x: Array) -> Array:
 
 def conv3d(x: Float[Array, "b t h w c"], kernel: Float[Array, "n k k c o"], stride: int = 1) -> Array:
     """As a 2-D convolution, or a matrix product, with the taps over time side by side as channels."""
-    x, kernel = jnp.concatenate(over_time(x, len(kernel)), 4), jnp.concatenate(jnp.unstack(kernel), 2)
+    taps = len(kernel)
+    x, kernel = jnp.concatenate(over_time(x, taps), 4), jnp.concatenate(jnp.unstack(kernel), 2)
     if len(kernel) == 1:
+        if taps > 1:
+            # XLA's GPU compiler fails if it fuses the shifted copies into a matrix product.
+            x = jax.lax.optimization_barrier(x)
         return pointwise(x, kernel[0, 0], stride)
     convolve = stem_conv if (len(kernel), stride) == (7, 2) else partial(conv2d, stride=stride)
     return by_frame(lambda images: convolve(images, kernel), x)
