@@ -94,7 +94,7 @@ def run(case: str, gpu: str, count: int, work: str, hlo_file: str | None) -> dic
     programs = Programs(CASES[case], absent_devices(gpu, count), Path(work))
     traced = list(getattr(programs, CASES[case].kind)())
     start = time.perf_counter()
-    compiled = [each.lower().compile(devices.compiler_options(programs.target)) for each in traced]
+    compiled = [each.lower().compile() for each in traced]
     compile_s = time.perf_counter() - start
     texts = [each.as_text() for each in compiled]
     if hlo_file:

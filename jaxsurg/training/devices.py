@@ -63,16 +63,22 @@ def with_precision_for(target: Devices | None, config: Options) -> Options:
 
 
 def compiler_options(target: Devices | None = None) -> dict[str, Any]:
-    """XLA's options for the programs that train and predict."""
+    """XLA's options for the programs that train."""
     if not on_cpu(target):
         return {}
     return {
-        # Each core has its own device, so ordering operations to run side by side would only cost memory.
-        "xla_cpu_enable_concurrency_optimized_scheduler": False,
         # With this pass, jax 0.10 removes optimization barriers before it fuses.
         "xla_disable_hlo_passes": "cse_barrier_expander",
         "xla_cpu_prefer_vector_width": 512,
     }
+
+
+def inference_compiler_options(target: Devices | None = None) -> dict[str, Any]:
+    """XLA's options for the programs that predict."""
+    if not on_cpu(target):
+        return {}
+    # By default a CPU transforms all kernels first, into seven times the scratch memory, which is slow to touch.
+    return compiler_options(target) | {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 def free_memory(target: Devices | None = None) -> int | None:

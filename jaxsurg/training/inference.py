@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsurg.data.pipeline import Store, prefetched
 from jaxsurg.progress import Log
-from jaxsurg.training.devices import Devices, compiler_options
+from jaxsurg.training.devices import Devices, inference_compiler_options
 from jaxsurg.training.feed import Feed
 from jaxsurg.training.layout import AXIS, DataParallel
 from jaxsurg.training.memory import resident_budget
@@ -74,7 +74,7 @@ class Predictor:
         if self._compiled is None:
             with self._log.timing("compiling"):
                 self.lowered = self._jitted.lower(weights, batch)
-                self._compiled = self.lowered.compile(compiler_options(self._target))
+                self._compiled = self.lowered.compile(inference_compiler_options(self._target))
         return self._compiled(weights, batch)
 
     def __call__(self, weights: Weights, rows: Batch, change: Callable[[Batch], Batch] | None = None) -> Iterator[Any]:
