@@ -34,7 +34,6 @@ class Predictor:
         self.size = per_device * len(self._target)
         self.layout = DataParallel(self.size, self._target)
         self._jitted = self._on_each_device(function)
-        self._fetch = self._on_each_device(lambda resident, batch: self._feed.on_device(batch, resident))
         self.lowered: Any = None
         self._compiled: Any = None
         self._shapes: Any = None
@@ -51,6 +50,11 @@ class Predictor:
     @cached_property
     def _feed(self) -> Feed:
         return Feed(self._stores, self.layout, resident_budget(self._target))
+
+    @cached_property
+    def _fetch(self) -> Any:
+        feed = self._feed  # Referring to `self` would make a cycle, and keep the stores on the devices after their use.
+        return self._on_each_device(lambda resident, batch: feed.on_device(batch, resident))
 
     def trace(self, weights: Weights, rows: Batch) -> Any:
         """The program that it runs on these weights and rows. Only their shapes are used, and no device is."""
