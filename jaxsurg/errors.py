@@ -1,5 +1,7 @@
 """The errors that users are meant to read."""
 
+from typing import NamedTuple
+
 
 class InputError(Exception):
     """Bad input. The message names the file or option and the cause, and commands print it without a traceback."""
@@ -7,3 +9,14 @@ class InputError(Exception):
 
 class Terminated(KeyboardInterrupt):
     """The process was sent SIGTERM."""
+
+
+class Problem(NamedTuple):
+    """Something wrong with a dataset. Problems are listed together instead of raised one at a time."""
+
+    recording: str | None
+    """None if it concerns the dataset as a whole."""
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.recording}: {self.message}" if self.recording else self.message

@@ -60,11 +60,15 @@ class Aligned:
     """(step, person, corner) as shares of the frame, with zeros for nobody."""
     box_source: str = ""
     labels: Segments = field(default_factory=Segments.none)
+    original_labels: frozenset[str] = frozenset()
+    """The labels in its file, before any are renamed or ignored."""
     gaps: dict[str, np.ndarray] = field(default_factory=dict)
     """The steps at which a stream has nothing to give. Only a prediction allows any."""
     sampled: dict[str, np.ndarray] | None = None
     """The times of each stream's samples, while gaps are being looked for."""
     problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What is ordinary about its files, and still worth telling the user."""
 
     @property
     def video(self) -> Video | None:
@@ -162,12 +166,9 @@ def _add_boxes(into: Aligned, source: Source, config: DataConfig, cache: Cache) 
 
 
 def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None:
-    labels = load_labels(source, into.duration_s or None)
-    if into.spans and labels.end > into.duration_s + TOLERANCE_S:
-        raise InputError(
-            f"{source.path}: the labels run to {labels.end:.1f} s, and the recording ends at {into.duration_s:.1f} s. "
-            "Are their times in seconds, and is hz right?"
-        )
+    frame_times = next((video.edges for video in into.videos.values()), None)
+    labels = load_labels(source, into.duration_s or None, frame_times)
+    into.original_labels = frozenset(labels.labels.tolist())
     into.labels = labels.renamed(names)
 
 

@@ -5,10 +5,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from jaxsurg.data.labels import TIME_NAMES
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Boxes
-from jaxsurg.data.tables import NUMBER, Table, parse, read_text, sniff
+from jaxsurg.data.tables import NUMBER, TIME_NAMES, Table, parse, read_text, sniff
 from jaxsurg.errors import InputError
 from jaxsurg.storage import read_json
 

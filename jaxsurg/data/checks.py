@@ -1,32 +1,23 @@
 """Everything that has to be right about a dataset before training, found in one pass."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from jaxsurg.data.align import Aligned, align
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import usable_cores
+from jaxsurg.data.label_checks import label_notes, label_problems
 from jaxsurg.data.paths import natural
 from jaxsurg.data.ranging import RangeVideo
-from jaxsurg.data.recording import MAX_CLASSES, Dataset, Fold, Recording
+from jaxsurg.data.recording import Dataset, Fold, Recording
 from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, of_view, select, with_validation
-from jaxsurg.data.tables import spelling
-from jaxsurg.errors import InputError
+from jaxsurg.errors import InputError, Problem
 from jaxsurg.storage import digest
-
-
-class Problem(NamedTuple):
-    recording: str | None
-    """None if it concerns the dataset as a whole."""
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.recording}: {self.message}" if self.recording else self.message
 
 
 @dataclass(frozen=True)
@@ -43,11 +34,11 @@ class Checked:
     def classes(self, ids: Sequence[str]) -> list[str]:
         return sorted({str(label) for i in ids for label in self.recordings[i].labels.labels}, key=natural)
 
-    @property
-    def unlabelled(self) -> str | None:
-        """A note on recordings without any label, which an empty file from a failed export looks like."""
-        ids = [r.id for r in self.recordings.values() if not len(r.labels.labels) and not r.problems]
-        return f"These have no labels, so they are neither learnt from nor scored: {', '.join(ids)}." if ids else None
+    def notes(self) -> list[str]:
+        """What is ordinary about the files, and still worth telling the user before training."""
+        recordings = list(self.recordings.values())
+        notes = [note for recording in recordings for note in recording.notes]
+        return list(dict.fromkeys([*notes, *label_notes(self.dataset, recordings)]))
 
     def describe(self, fold: Fold) -> dict[str, Any]:
         """A fold as a run stores it, with hashes of its data and of the list of recordings that it was cut from."""
@@ -98,22 +89,6 @@ def _registration(recordings: Sequence[Aligned]) -> Iterator[Problem]:
         if not video.registered:
             cause = "has no calibration, or no depth, to warp it into the colour camera as the others are"
             yield Problem(name, f"{video.source.path} {cause}. Name a calibration.json in the manifest's calibration.")
-
-
-def _label_names(recordings: Sequence[Aligned]) -> Iterator[Problem]:
-    users: dict[str, list[str]] = defaultdict(list)
-    for r in recordings:
-        for label in dict.fromkeys(map(str, r.labels.labels)):
-            users[label].append(r.id)
-    if len(users) > MAX_CLASSES:
-        yield Problem(None, f"The labels name {len(users)} classes, and the limit is {MAX_CLASSES}.")
-        return
-    usual: dict[str, str] = {}
-    for label in sorted(users, key=lambda label: -len(users[label])):
-        twin = usual.setdefault(spelling(label), label)
-        for user in users[label] if twin != label else ():
-            advice = f"Spell them alike, or pass --data.rename {shlex.join([label, twin])}"
-            yield Problem(user, f"the label {label!r} differs from {twin!r} only by case or spacing. {advice}")
 
 
 def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator[Problem]:
@@ -172,9 +147,7 @@ def check_dataset(
         aligned = list(pool.map(lambda r: opener(r, streams, config, [fold.name for fold in folds], cache), wanted))
     recordings = {r.id: r for r in aligned}
     problems = [Problem(r.id, message) for r in aligned for message in r.problems]
-    problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_registration(aligned), *_label_names(aligned)]
+    problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_registration(aligned)]
     problems += _folds(folds, recordings)
-    labelled = {label for r in aligned for label in r.labels.labels.tolist()}
-    if not problems and (unknown := [name for name in config.unscored if name not in labelled]):
-        problems.append(Problem(None, f"data.unscored names {', '.join(unknown)}, which no label is."))
+    problems += label_problems(dataset, aligned, config)
     return Checked(dataset, protocol, folds, streams, recordings, list(dict.fromkeys(problems)))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from jaxsurg.data.units import TimeUnit
 from jaxsurg.options import Positive, Rate, Share, Size
 
 
@@ -35,7 +36,19 @@ class DataConfig:
     score_hz: Positive | None = None
     """The rate at which predictions are compared with the labels. None is `hz`."""
     level: str | None = None
-    """Which labels of MISAW, PETRAW or 4D-OR: phase, step, activity, left_verb and so on. None is step or process."""
+    """Which labels, if there are several kinds: a label table's column, or a dataset's level such as phase or step."""
+    start_column: str | None = None
+    """The column of a label table with each row's time or start, by name or by position from 1."""
+    end_column: str | None = None
+    """The column with each row's end or, if its name says so, its duration."""
+    label_column: str | None = None
+    """The column with the labels."""
+    recording_column: str | None = None
+    """The column with each row's recording, if one table holds several."""
+    time_unit: TimeUnit | None = None
+    """The unit of a label table's times, if its header does not state one."""
+    frame_hz: Positive | None = None
+    """The rate at which a label table's frame numbers count. None is the manifest's hz, or else the video's rate."""
     camera: Literal["left", "right"] = "left"
     """Which view of JIGSAWS or MISAW."""
     most_people: Size = 8

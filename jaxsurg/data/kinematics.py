@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxsurg.data.labels import LABEL_NAMES, TIME_NAMES
 from jaxsurg.data.paths import parts_of
 from jaxsurg.data.recording import Source, period
-from jaxsurg.data.tables import BLANK, NUMBER, Table, column_name, parse, read_text, sniff
+from jaxsurg.data.tables import BLANK, NUMBER, TIME_NAMES, Table, column_name, parse, read_text, sniff
 from jaxsurg.errors import InputError
 
+LABEL_NAMES = ("label", "labels", "class", "gesture", "phase", "step", "action")
 NOT_INPUTS = ("", "frame", "index", "unnamed:_0", *TIME_NAMES, *LABEL_NAMES)
 """Counters and labels, which would tell a model the answer or how far the recording has come."""
 

@@ -169,7 +169,7 @@ def read_labels(path: Path, hz: float | None = None, duration_s: float | None = 
     return spans(table, table.numbers(times[0]), table.numbers(times[1]), table.text(label))
 
 
-def load_labels(source: Source, duration_s: float | None = None) -> Segments:
+def load_labels(source: Source, duration_s: float | None = None, frame_times: np.ndarray | None = None) -> Segments:
     """A recording's labels, on its clock."""
     path, *others = parts_of(source.path)
     if others:
@@ -183,6 +183,11 @@ def load_labels(source: Source, duration_s: float | None = None) -> Segments:
     if np.isfinite(read.ends).any() and (end := read.ends[np.isfinite(read.ends)][-1]) > MAX_DURATION_S + TOLERANCE_S:
         raise InputError(
             f"{path}: the labels run to {end / 3600:.0f} hours, and the limit is 24. Are times in seconds?"
+        )
+    if duration_s and read.end + offset > duration_s + TOLERANCE_S:
+        raise InputError(
+            f"{source.path}: the labels run to {read.end + offset:.1f} s, and the recording to {duration_s:.1f} s. "
+            "Are their times in seconds, and is hz right?"
         )
     length = read.length_s and read.length_s + offset
     return replace(read, starts=read.starts + offset, ends=read.ends + offset, length_s=length)

@@ -18,6 +18,7 @@ from jaxsurg.errors import InputError
 SPACES = r"\s+"
 SEPARATORS = ("\t", ";", ",", "|", SPACES)
 SAMPLED_LINES = 200
+TIME_NAMES = ("time_s", "time", "timestamp", "t")
 NUMBER = re.compile(r"[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|nan|inf)", re.IGNORECASE)
 BLANK = re.compile(r'[\s,;|"]*')
 

@@ -30,8 +30,7 @@ def _notes(data: Checked, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
     gaps = {row["id"]: gap for row in rows if (gap := row["duration_s"] - row["labelled_s"]) > 0.5}
     if gaps:
         yield f"{len(gaps)} recordings have unlabelled time, {sum(gaps.values()):.0f} s in all. It is not scored."
-    if data.unlabelled:
-        yield data.unlabelled
+    yield from data.notes()
     classes = data.classes(list(data.recordings))
     for fold in data.folds:
         for side, ids in (("training", fold.train), ("test", fold.test)):

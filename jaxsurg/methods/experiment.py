@@ -133,8 +133,8 @@ def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
         f"{len(data.recordings)} {'SIMULATED ' * data.dataset.simulated}recordings with {' and '.join(data.streams)}; "
         f"{len(data.folds)} folds, {data.protocol}; {devices.describe()}{f', {count} hosts' * (count > 1)}."
     )
-    if data.unlabelled:
-        log.say(data.unlabelled)
+    for note in data.notes():
+        log.say(note)
     if job and devices.on_cpu() and (needed := hours(job.work()) / count) > 1.5:
         log.say(
             f"There is no accelerator, and on this CPU the run would take roughly {needed:.0f} hours. {job.on_a_cpu}"
