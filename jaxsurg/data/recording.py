@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from jaxsurg.data.units import TimeUnit
 from jaxsurg.errors import InputError
 
 SLACK_S = 1e-3
@@ -44,6 +45,12 @@ class Segments:
     """The rate of the samples that they were read from, if they were."""
     length_s: float | None = None
     """The recording's length, if the file has a line for every sample of it."""
+    covered_s: float = 0.0
+    """How far the file's rows reach, counting those that say "unlabelled". For marks it is the time of the last."""
+    is_open_ended: bool = False
+    """Whether the last label is a mark that holds to the end of the recording, which may be unknown and infinite."""
+    instants: tuple[str, ...] = ()
+    """The labels of rows that last no time, such as BORIS's point events."""
 
     @classmethod
     def from_spans(cls, starts: np.ndarray, ends: np.ndarray, labels: np.ndarray) -> "Segments":
@@ -66,7 +73,12 @@ class Segments:
         new = Segments.from_spans(
             self.starts, self.ends, np.array([names.get(x, x) for x in self.labels.tolist()], str)
         )
-        return replace(new, hz=self.hz, length_s=self.length_s)
+        return replace(self, starts=new.starts, ends=new.ends, labels=new.labels)
+
+    def shifted(self, offset_s: float) -> "Segments":
+        length_s = None if self.length_s is None else self.length_s + offset_s
+        starts, ends, covered_s = self.starts + offset_s, self.ends + offset_s, self.covered_s + offset_s
+        return replace(self, starts=starts, ends=ends, length_s=length_s, covered_s=covered_s)
 
     def at(self, times: np.ndarray, classes: Iterable[str]) -> np.ndarray:
         """The place in `classes` of the label at each time, or -1 where there is none."""
@@ -90,6 +102,28 @@ class Boxes(NamedTuple):
 
 
 @dataclass(frozen=True)
+class TableOptions:
+    """What the user says about label tables. `DataConfig` describes each field."""
+
+    start_column: str | None = None
+    end_column: str | None = None
+    label_column: str | None = None
+    recording_column: str | None = None
+    time_unit: TimeUnit | None = None
+    level: str | None = None
+    frame_hz: float | None = None
+
+    @property
+    def given(self) -> dict[str, str]:
+        """The options that are set, of those that say how to read a table's columns."""
+        return {name: str(value) for name, value in vars(self).items() if value is not None and name != "frame_hz"}
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {name: value for name, value in self.given.items() if name.endswith("_column")}
+
+
+@dataclass(frozen=True)
 class Source:
     """The files of one stream, which are consecutive parts."""
 
@@ -103,8 +137,13 @@ class Source:
     """Names for the columns of a table without a header."""
     default_columns: tuple[str, ...] | None = None
     """The columns to use when the config names none, if not all of them."""
-    read_labels: Callable[[Path], Segments] | None = None
-    """The parser of a dataset's own label format."""
+    read_labels: Callable[[Path], Any] | None = None
+    """The parser of a dataset's own label format. It returns what `parse_labels` does."""
+    frame_hz: float | None = None
+    """The rate of the frames that a known dataset's label tables count."""
+    table: TableOptions = TableOptions()
+    recording: str = ""
+    """The name under which a table of several recordings' labels has this one's."""
     half: Literal["left", "right"] | None = None
     """The half to take of side-by-side stereo video."""
     time_last: bool = False

@@ -66,9 +66,15 @@ def select(folds: Sequence[Fold], names: Sequence[str] | None) -> tuple[Fold, ..
 
 
 def with_validation(folds: Sequence[Fold], recordings: Sequence[Recording], rotate: bool) -> tuple[Fold, ...]:
-    """Moves groups from training to validation: those that the next fold tests, or else one, by the fold's name."""
+    """Moves groups from training to validation: those that the next fold tests, or else one, by the fold's name.
+
+    A fold that the dataset already gives a validation set keeps it.
+    """
     groups, changed = {r.id: r.group for r in recordings}, []
     for fold, after in zip(folds, [*folds[1:], *folds[:1]]):
+        if fold.validation:
+            changed.append(fold)
+            continue
         choices = sorted({groups[i] for i in fold.train}, key=natural) or [""]
         chosen = {groups[i] for i in after.test} if rotate else {choices[zlib.crc32(fold.name.encode()) % len(choices)]}
         train, validation = (tuple(i for i in fold.train if (groups[i] in chosen) == side) for side in (False, True))

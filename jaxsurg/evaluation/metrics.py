@@ -1,11 +1,14 @@
 """Scores of one sequence, in percent. Labels are integers, and -1 in the truth is unlabelled time."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 OVERLAPS = (10, 25, 50)
+MacroOver = Literal["truth", "both"]
+"""The classes of a macro mean: those in the truth, or as in scikit-learn also those that are only predicted."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,10 @@ class Counts:
     """All that the scores are computed from. Adding the counts of recordings pools them."""
 
     correct: np.ndarray
-    """Frames by class, as are `true` and `predicted`."""
+    """Frames by class, as are `true`, `predicted` and `predicted_before_forgiving`."""
     true: np.ndarray
     predicted: np.ndarray
+    predicted_before_forgiving: np.ndarray
     hits: np.ndarray
     """Segments found, at each of OVERLAPS."""
     segments: int
@@ -82,32 +86,38 @@ class Counts:
         runs = Runs.of(truth, background), Runs.of(predicted, background)
         correct, true, guessed = (np.bincount(x, minlength=classes) for x in (truth[truth == frames], truth, frames))
         hits = (best_overlaps(*runs)[:, None] >= np.array(OVERLAPS) / 100).sum(0)
-        return cls(correct, true, guessed, hits, sum(len(r.labels) for r in runs), edit_score(*runs))
+        unforgiven = np.bincount(predicted, minlength=classes)
+        return cls(correct, true, guessed, unforgiven, hits, sum(len(r.labels) for r in runs), edit_score(*runs))
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))
 
     def per_class(self) -> dict[str, np.ndarray]:
-        """A class that is never predicted has a precision of 0."""
+        """A class that is never predicted has a precision of 0, and so an F1 of 0, even if some errors are forgiven."""
         correct, either = 100 * self.correct, self.true + self.predicted
+        was_predicted = self.predicted_before_forgiving > 0
         return {
-            "precision": correct / np.maximum(self.predicted, 1),
+            "precision": was_predicted * correct / np.maximum(self.predicted, 1),
             "recall": correct / np.maximum(self.true, 1),
-            "f1": 2 * correct / np.maximum(either, 1),
+            "f1": was_predicted * 2 * correct / np.maximum(either, 1),
             "jaccard": correct / np.maximum(either - self.correct, 1),
         }
 
-    def scores(self) -> dict[str, float]:
-        """Macro scores are means over the classes that the truth has."""
+    def scores(self, macro_over: MacroOver = "truth") -> dict[str, float]:
+        """The last class stands for time without a prediction, and is in no mean."""
         accuracy = 100 * self.correct.sum() / self.true.sum()
-        macro = {name: values[self.true > 0].mean() for name, values in self.per_class().items()}
+        averaged = self.true > 0
+        if macro_over == "both":
+            averaged[:-1] |= self.predicted[:-1] > 0
+        per_class = self.per_class()
+        macro = {name: values[averaged].mean() for name, values in per_class.items()}
         cp, cr = macro["precision"], macro["recall"]
         scores = {
             "accuracy": accuracy,
             "edit": self.edit / self.recordings,
             **{f"f1@{k}": 200 * n / self.segments if self.segments else 100 for k, n in zip(OVERLAPS, self.hits)},
             **{f"macro_{name}": value for name, value in macro.items()},
-            "balanced_accuracy": cr,
+            "balanced_accuracy": per_class["recall"][self.true > 0].mean(),
             # With one label per frame, GRAD's overall precision, recall and F1 all come to the accuracy.
             **dict.fromkeys(("op", "or", "of1"), accuracy),
             **{"cp": cp, "cr": cr, "cf1": 2 * cp * cr / (cp + cr) if cp + cr else 0},

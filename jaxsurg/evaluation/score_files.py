@@ -8,22 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxsurg import options
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.labels import NoRateError, load_labels
+from jaxsurg.data.labels import parse_labels, recordings_in
+from jaxsurg.data.labels.files import unused_option_error, used_options
+from jaxsurg.data.labels.names import recording_key
 from jaxsurg.data.paths import natural
 from jaxsurg.data.readers import find_dataset, label_file
-from jaxsurg.data.recording import TOLERANCE_S, Segments, Source
+from jaxsurg.data.recording import Source
 from jaxsurg.data.tables import spelling
+from jaxsurg.data.units import TimeUnit
 from jaxsurg.errors import InputError
+from jaxsurg.evaluation.metrics import MacroOver
 from jaxsurg.evaluation.runs import fold_and_seed, read_run
 from jaxsurg.evaluation.scoring import TOLERANCES_S, Boundaries, Convention, Pair, classes_of, score_pairs
+from jaxsurg.evaluation.sides import Side, read_sides
 from jaxsurg.storage import as_path, files_in
 
 SUFFIXES = (".csv", ".tsv", ".txt", "")
 SPAN_HZ = 30.0
-"""The rate of scoring when neither side has one."""
-LINE_HZ = 100.0
-"""Stands in when both sides are lines at an unknown rate, which changes no strict score."""
+"""The lowest rate of scoring, unless all files of one side are samples at the same rate."""
 
 
 class Listed(NamedTuple):
@@ -33,52 +37,90 @@ class Listed(NamedTuple):
     seed: int = 0
 
 
+class ReadPair(NamedTuple):
+    pair: Pair
+    has_stand_in_rate: bool
+    used_options: tuple[frozenset[str], frozenset[str]]
+    """Those that had a part in reading the truth, and the predictions."""
+
+
+def _list_file(path: Path, config: DataConfig) -> list[Listed]:
+    """One recording, or each of those that the table names."""
+    name, source = label_file(path, config)
+    names = recordings_in(source) or [name]
+    return [Listed(name, replace(source, recording=name)) for name in names]
+
+
 def list_labels(path: Path, config: DataConfig) -> list[Listed]:
-    """The label files of a run, a dataset or a plain folder, or one file."""
+    """The labels of each recording of a run, a dataset, a plain folder or one file."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
     if path.is_file():
-        return [Listed(*label_file(path, config))]
+        return _list_file(path, config)
     if (path / "splits.json").exists():
         run = read_run(path)
         return [Listed(name, Source(file), *fold_and_seed(member)) for member, name, file in run.predictions()]
     if dataset := find_dataset(path, config):
         return [Listed(r.id, r.streams["labels"]) for r in dataset.recordings if "labels" in r.streams]
-    files = (p for p in sorted(files_in(path), key=natural) if p.is_file() and p.suffix.lower() in SUFFIXES)
+    files = [p for p in sorted(files_in(path), key=natural) if p.is_file() and p.suffix.lower() in SUFFIXES]
+    if not files:
+        raise InputError(f"{path} has no label files (.csv, .tsv or .txt).")
+    if len(files) == 1:
+        return _list_file(files[0], config)
     listed: dict[str, Listed] = {}
     for name, source in (label_file(file, config) for file in files):
         if listed.setdefault(name, Listed(name, source)).source.path != source.path:
             raise InputError(f"{source.path} and {listed[name].source.path} are both named after {name}.")
-    if not listed:
-        raise InputError(f"{path} has no label files (.csv, .tsv or .txt).")
     return list(listed.values())
 
 
-def require_same_length(file: Path, truth: Segments, predicted: Segments) -> None:
-    """Predictions must cover the truth. They may run on only if the truth does not say where the recording ends."""
-    ends = truth.length_s or truth.end, predicted.length_s or predicted.end
-    short = np.isfinite(truth.end) and ends[1] < truth.end - TOLERANCE_S
-    long = truth.length_s and np.isfinite(ends[1]) and ends[1] > truth.length_s + TOLERANCE_S
-    if short or long or not np.isfinite(ends).any():
-        raise InputError(f"{file} ends at {ends[1]:.1f} s, and its truth at {ends[0]:.1f} s. Are the rates right?")
+def _named_as_in_truth(
+    listed: list[Listed], true: Mapping[str, Source], truth: Path, predictions: Path
+) -> list[Listed]:
+    """The predictions, each under the truth's name for its recording."""
+    if len(true) == len(listed) == 1 and truth.is_file() and predictions.is_file():
+        return [listed[0]._replace(recording=next(iter(true)))]
+    names_by_key: dict[str, list[str]] = {}
+    for name, source in true.items():
+        for key in {recording_key(name), recording_key(source.recording)}:
+            names_by_key.setdefault(key, []).append(name)
+    renamed = []
+    for item in listed:
+        alike = names_by_key.get(recording_key(item.recording), [])
+        renamed.append(item._replace(recording=alike[0]) if item.recording not in true and len(alike) == 1 else item)
+    if truth.is_file() and len(true) == 1:
+        renamed = [item for item in renamed if item.recording in true] or renamed
+    seen: dict[tuple, Listed] = {}
+    for item in renamed:
+        if item.recording not in true:
+            raise InputError(f"{item.source.path} predicts {item.recording}, and {truth} has no labels of that name.")
+        if (first := seen.setdefault((item.recording, item.fold, item.seed), item)) is not item:
+            raise InputError(f"{item.source.path} and {first.source.path} both predict {item.recording}.")
+    return renamed
 
 
-def _read_pair(truth: Source, item: Listed) -> tuple[Pair, bool]:
-    """Also says whether the rate had to be made up."""
-    try:
-        pair = Pair(item.recording, load_labels(truth), load_labels(item.source), item.fold, item.seed)
-    except NoRateError as error:
-        sides = [load_labels(replace(source, hz=source.hz or LINE_HZ)) for source in (truth, item.source)]
-        if truth.hz or item.source.hz or not all(side.length_s for side in sides):
-            raise InputError(f"{error.path} has one label per line. Give its rate with --hz.") from error
-        if (lines := [round((side.length_s or 0) * LINE_HZ) for side in sides])[0] != lines[1]:
-            raise InputError(
-                f"{truth.path} has {lines[0]} labels and {item.source.path} has {lines[1]}. If their rates differ, "
-                "give them with --hz and --predictions-hz."
-            ) from error
-        return Pair(item.recording, sides[0], sides[1], item.fold, item.seed), True
-    require_same_length(item.source.path, pair.truth, pair.predicted)
-    return pair, False
+def read_pair(truth: Source, item: Listed, hz: float | None, predictions_hz: float | None, is_strict: bool) -> ReadPair:
+    """A dataset's own rate for a file comes before the user's."""
+    true_side = Side.read(truth, truth.hz or hz)
+    predicted_side = Side.read(item.source, item.source.hz or predictions_hz or hz)
+    if predictions_hz and predicted_side.frame_step == 1:
+        table = replace(item.source.table, frame_hz=predictions_hz)
+        predicted_side = replace(predicted_side, source=replace(item.source, table=table))
+    true_labels, predicted_labels, is_stand_in = read_sides(true_side, predicted_side, rate_matters=not is_strict)
+    used = used_options(true_side.parsed), used_options(predicted_side.parsed)
+    return ReadPair(Pair(item.recording, true_labels, predicted_labels, item.fold, item.seed), is_stand_in, used)
+
+
+def _require_options_used(read: Sequence[ReadPair], sources: Sequence[tuple[Source, Source]]) -> None:
+    """The two sides may be written differently, so each option has to fit all files of one side or of both."""
+    table = sources[0][0].table
+    for name in table.given:
+        fits = [[name in each.used_options[side] for each in read] for side in (0, 1)]
+        for side in (0, 1):
+            is_mixed = any(fits[side]) and not all(fits[side])
+            if is_mixed or not any(fits[0] + fits[1]):
+                parsed = parse_labels(sources[fits[side].index(False)][side])
+                raise unused_option_error(parsed, table, name)
 
 
 def require_shared_labels(pairs: Sequence[Pair], predictions: Path) -> None:
@@ -93,6 +135,16 @@ def require_shared_labels(pairs: Sequence[Pair], predictions: Path) -> None:
         raise InputError(f"{predictions} has labels such as {names[0]}, and the truth {names[1]}. Use --rename.")
 
 
+def scoring_rate(pairs: Sequence[Pair]) -> float:
+    """The rate at which all predictions are sampled, or else all the truth. Otherwise no file's spacing is trusted."""
+    predicted_rates, true_rates = [pair.predicted.hz for pair in pairs], [pair.truth.hz for pair in pairs]
+    for rates in (predicted_rates, true_rates):
+        known = [rate for rate in rates if rate]
+        if len(known) == len(rates) and max(known) <= 1.001 * min(known):
+            return max(known)
+    return max(SPAN_HZ, *(rate or 0 for rate in predicted_rates + true_rates))
+
+
 def score(
     truth: Path | str,
     predictions: Path | str,
@@ -104,45 +156,70 @@ def score(
     background: str | None = None,
     ignore: Sequence[str] = (),
     rename: Mapping[str, str] | None = None,
+    macro_over: MacroOver = "truth",
     level: str | None = None,
+    start_column: str | int | None = None,
+    end_column: str | int | None = None,
+    label_column: str | int | None = None,
+    recording_column: str | int | None = None,
+    time_unit: TimeUnit | None = None,
+    frame_hz: float | None = None,
 ) -> dict[str, Any]:
     """Scores each recording that has predictions, and lists the others under "unpredicted".
 
     Either path is a label file, a folder of them or a dataset, and `predictions` may be a run. `hz` is the rate of
-    scoring and of files with a label per line. Without it, scoring is at the predictions' rate.
+    scoring and of files that count lines or frames. The arguments from `level` on are those of `DataConfig`.
     """
     truth, predictions = as_path(truth), as_path(predictions)
-    if not all(0 < rate <= 1000 for rate in (hz, predictions_hz) if rate is not None):
-        raise InputError("--hz and --predictions-hz are above 0 and at most 1000.")
+    if not all(0 < rate <= 1000 for rate in (hz, predictions_hz, frame_hz) if rate is not None):
+        raise InputError("--hz, --predictions-hz and --frame-hz are above 0 and at most 1000.")
     if boundaries not in TOLERANCES_S or not 0 <= (tolerance_s or 0) < np.inf:
         raise InputError(f"--boundaries is one of {', '.join(TOLERANCES_S)}, and --tolerance-s is 0 or more.")
+    if macro_over not in ("truth", "both") or (macro_over == "both" and boundaries == "relaxed-legacy"):
+        raise InputError("--macro-over is truth or both, and the legacy script's means are over the truth's phases.")
+    start, end, label, recording = (
+        None if name is None else str(name) for name in (start_column, end_column, label_column, recording_column)
+    )
+    config = DataConfig(
+        level=level,
+        start_column=start,
+        end_column=end,
+        label_column=label,
+        recording_column=recording,
+        time_unit=time_unit,
+        frame_hz=frame_hz,
+        source_hz=hz,
+    )
+    if faults := list(options.faults(config)):
+        raise InputError("\n".join(faults))
     if (truth / "splits.json").exists():
         truth = truth / "truth"
-    true = {item.recording: item.source for item in list_labels(truth, DataConfig(source_hz=hz, level=level))}
-    listed = list_labels(predictions, DataConfig(source_hz=predictions_hz or hz, level=level))
-    if truth.is_file() and predictions.is_file():
-        listed = [listed[0]._replace(recording=next(iter(true)))]
-    elif truth.is_file():
-        listed = [item for item in listed if item.recording in true] or listed
-    for item in listed:
-        if item.recording not in true:
-            raise InputError(f"{item.source.path} predicts {item.recording}, and {truth} has no labels of that name.")
+    true = {item.recording: item.source for item in list_labels(truth, config)}
+    listed = list_labels(predictions, replace(config, source_hz=predictions_hz or hz))
+    listed = _named_as_in_truth(listed, true, truth, predictions)
+    if not listed:
+        raise InputError(f"{predictions} holds no predictions.")
+
+    def read_item(item: Listed) -> ReadPair:
+        return read_pair(true[item.recording], item, hz, predictions_hz, is_strict=boundaries == "strict")
+
     with ThreadPoolExecutor(4) as pool:
-        read = list(pool.map(lambda item: _read_pair(true[item.recording], item), listed))
-    pairs = [
-        p._replace(truth=p.truth.renamed(rename or {}), predicted=p.predicted.renamed(rename or {})) for p, _ in read
-    ]
+        read = list(pool.map(read_item, listed))
+    _require_options_used(read, [(true[item.recording], item.source) for item in listed])
+    pairs = [each.pair.renamed(rename or {}) for each in read]
     require_shared_labels(pairs, predictions)
-    for name in {*ignore, *([background] if background else [])} - set(classes_of(pairs)):
-        raise InputError(f"Neither {truth} nor {predictions} has the label {name!r}.")
-    if (rateless := any(made_up for _, made_up in read)) and boundaries != "strict":
+    if unknown := {*ignore, background} - {None, "", *classes_of(pairs)}:
+        raise InputError(f"Neither {truth} nor {predictions} has the label {min(map(str, unknown))!r}.")
+    is_rateless = any(each.has_stand_in_rate for each in read)
+    if is_rateless and boundaries != "strict":
         raise InputError("A tolerance is in seconds, so it needs the rate of the labels. Give it with --hz.")
-    rates = [p.predicted.hz for p in pairs if p.predicted.hz] or [p.truth.hz for p in pairs if p.truth.hz] or [SPAN_HZ]
-    convention = Convention(hz or max(rates), boundaries, tolerance_s, background, tuple(ignore))
+
+    convention = Convention(hz or scoring_rate(pairs), boundaries, tolerance_s, background, tuple(ignore), macro_over)
     results = score_pairs(pairs, convention)
     if not results["metrics"]:
         raise InputError(f"{truth} has no labelled time for the recordings that {predictions} predicts.")
-    if rateless:
-        results["convention"] = results["convention"].replace(f"at {LINE_HZ:g} Hz", "line by line")
+    if is_rateless:
+        results["convention"] = results["convention"].replace(f"at {convention.hz:g} Hz", "line by line")
     predicted = {item.recording for item in listed}
-    return results | {"unpredicted": [name for name in true if name not in predicted]}
+    instants = dict.fromkeys(x for pair in pairs for x in (*pair.truth.instants, *pair.predicted.instants))
+    return results | {"unpredicted": [name for name in true if name not in predicted], "instants": list(instants)}

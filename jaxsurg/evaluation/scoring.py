@@ -9,10 +9,10 @@ import numpy as np
 
 from jaxsurg.data.paths import natural
 from jaxsurg.data.readers.annotations import JOIN
-from jaxsurg.data.recording import MAX_CLASSES, Segments, step_count
+from jaxsurg.data.recording import MAX_CLASSES, SLACK_S, Segments, step_count
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation import tolerance
-from jaxsurg.evaluation.metrics import Counts
+from jaxsurg.evaluation.metrics import Counts, MacroOver
 from jaxsurg.evaluation.summary import Scored, spread, summarise
 
 HEADLINE = ("accuracy", "edit", "f1@10", "f1@25", "f1@50")
@@ -34,12 +34,17 @@ class Pair(NamedTuple):
     fold: str = ""
     seed: int = 0
 
+    def renamed(self, names: Mapping[str, str]) -> "Pair":
+        return self._replace(truth=self.truth.renamed(names), predicted=self.predicted.renamed(names))
+
     def frames(self, hz: float, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Truth and prediction at each labelled time k / hz. Where nothing is predicted, the class is one too high."""
-        end = self.truth.end if np.isfinite(self.truth.end) else self.predicted.end
+        end = self.truth.end if np.isfinite(self.truth.end) else self.predicted.covered_s
         times = np.arange(step_count(end, hz)) / hz
-        # Streams may end a little before the labels do, so the last prediction holds.
-        held = replace(self.predicted, ends=np.append(self.predicted.ends[:-1], np.inf)[: len(self.predicted.ends)])
+        held = self.predicted
+        # Streams may end a little before the labels do, so the last row holds, unless it predicts nothing.
+        if len(held.ends) and held.end >= held.covered_s - SLACK_S:
+            held = replace(held, ends=np.append(held.ends[:-1], np.inf))
         truth, predicted = self.truth.at(times, classes), held.at(times, classes)
         return truth[truth >= 0], np.where(predicted < 0, len(classes), predicted)[truth >= 0]
 
@@ -56,6 +61,7 @@ class Convention:
     """A label that the edit score and F1@k leave out."""
     ignore: tuple[str, ...] = ()
     """Labels whose time every score leaves out."""
+    macro_over: MacroOver = "truth"
 
     @classmethod
     def of_run(cls, data: Mapping[str, Any]) -> "Convention":
@@ -69,6 +75,7 @@ class Convention:
     def __str__(self) -> str:
         parts = [WORDING[self.boundaries].format(self.reach_s), f"at {self.hz:g} Hz"]
         parts += [f"without {', '.join(self.ignore)}"] if self.ignore else []
+        parts += ["with macro means over true and predicted classes"] if self.macro_over == "both" else []
         return ", ".join(parts + ([f"with {self.background} as background"] if self.background else []))
 
     def frames(self, pair: Pair, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -108,7 +115,7 @@ def _by_component(pairs: Sequence[Pair], convention: Convention, classes: Sequen
     each = []
     for part in range(classes[0].count(JOIN) + 1):
         names = {name: name.split(JOIN)[part] for name in classes}
-        parts = [p._replace(truth=p.truth.renamed(names), predicted=p.predicted.renamed(names)) for p in pairs]
+        parts = [pair.renamed(names) for pair in pairs]
         each.append([scores["balanced_accuracy"] for scores in score_pairs(parts, convention)["recordings"].values()])
     return spread(np.mean(each, 0), "test recordings")
 
@@ -123,7 +130,7 @@ def score_pairs(pairs: Iterable[Pair], convention: Convention) -> dict[str, Any]
         scored.append(Scored(pair.recording, counts, pair.fold, pair.seed))
         if convention.boundaries == "relaxed-legacy":
             legacy.append(tolerance.legacy_phase_scores(truth, predicted, forgiven, len(classes)))
-    summary = summarise(scored, classes)
+    summary = summarise(scored, classes, convention.macro_over)
     if legacy and summary["metrics"]:
         summary = _legacy(summary, legacy)
     if convention.boundaries == "misaw" and summary["metrics"] and {c.count(JOIN) for c in classes} == {5}:

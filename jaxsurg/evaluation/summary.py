@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsurg.evaluation.metrics import Counts
+from jaxsurg.evaluation.metrics import Counts, MacroOver
 
 OVER = "test recordings, each averaged first over the seeds and folds that test it"
 
@@ -37,26 +37,26 @@ def _grouped(results: Iterable[Scored], by: Callable[[Scored], str]) -> dict[str
     return groups
 
 
-def _by_recording(results: Iterable[Scored]) -> dict[str, dict[str, float]]:
+def _by_recording(results: Iterable[Scored], macro_over: MacroOver) -> dict[str, dict[str, float]]:
     groups = _grouped(results, lambda r: r.recording)
-    return {name: _mean(r.counts.scores() for r in group) for name, group in groups.items()}
+    return {name: _mean(r.counts.scores(macro_over) for r in group) for name, group in groups.items()}
 
 
-def summarise(results: Sequence[Scored], classes: Sequence[str]) -> dict[str, Any]:
+def summarise(results: Sequence[Scored], classes: Sequence[str], macro_over: MacroOver = "truth") -> dict[str, Any]:
     """Recordings with no labelled time are left out."""
     results = [r for r in results if r.counts.true.any()]
     if not results:
         return {"metrics": {}, "pooled": {}, "classes": {}, "recordings": {}, "folds": {}, "seeds": {}}
-    recordings = _by_recording(results)
+    recordings = _by_recording(results, macro_over)
     pooled = sum((r.counts for r in results[1:]), results[0].counts)
     per_class = pooled.per_class()
 
     def means(by: Callable[[Scored], str]) -> dict[str, dict[str, float]]:
-        return {name: _mean(_by_recording(group).values()) for name, group in _grouped(results, by).items()}
+        return {name: _mean(_by_recording(group, macro_over).values()) for name, group in _grouped(results, by).items()}
 
     return {
         "metrics": {name: spread(np.array([r[name] for r in recordings.values()]), OVER) for name in pooled.scores()},
-        "pooled": pooled.scores(),
+        "pooled": pooled.scores(macro_over),
         "classes": {
             name: {score: values[i] for score, values in per_class.items()} | {"frames": int(pooled.true[i])}
             for i, name in enumerate(classes)

@@ -16,6 +16,7 @@ CHOLEC80_PHASES = (
     "CleaningCoagulation",
     "GallbladderRetraction",
 )
+M2CAI16_FIRST_PHASE = "TrocarPlacement"
 
 
 def forgive_transitions(truth: np.ndarray, predicted: np.ndarray, reach: int) -> np.ndarray:
@@ -30,12 +31,17 @@ def forgive_transitions(truth: np.ndarray, predicted: np.ndarray, reach: int) ->
 
 
 def phase_numbers(classes: Sequence[str]) -> np.ndarray:
-    """Cholec80's number, from 1, of each class: by name, or by numbers that count from 0 if there is a 0."""
-    numbers = {name: i for i, name in enumerate(CHOLEC80_PHASES, 1)}
-    numbers |= {str(i - ("0" in classes)): i for i in range(1, 8)}
+    """Cholec80's number, from 1, of each class. M2CAI16 has the same phases and rule, and one more before them.
+
+    Classes are known by name, or by numbers that count from 0 if there is a 0. Eight numbers are M2CAI16's.
+    """
+    numbers = {name: i for i, name in enumerate((M2CAI16_FIRST_PHASE, *CHOLEC80_PHASES))}
+    lowest = 0 if "0" in classes else 1
+    first_phase = 0 if str(lowest + len(CHOLEC80_PHASES)) in classes else 1
+    numbers |= {str(lowest + i): phase for i, phase in enumerate(range(first_phase, len(CHOLEC80_PHASES) + 1))}
     if unknown := [name for name in classes if name not in numbers]:
         raise InputError(
-            f"Relaxed boundaries are defined for Cholec80's phases, and {unknown[0]!r} is not one of them."
+            f"Relaxed boundaries are defined for Cholec80's phases and M2CAI16's, and {unknown[0]!r} is not one."
         )
     return np.array([numbers[name] for name in classes])
 

@@ -3,6 +3,7 @@ import pytest
 
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.config import DataConfig
+from jaxsurg.data.labels import load_labels
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.splits import make_folds
 
@@ -26,7 +27,7 @@ def test_release_layout(tmp_path, cache):
 
 def test_real_suturing(shared):
     dataset = open_dataset(shared / "jigsaws/Suturing")
-    labels = [r.streams["labels"].read_labels(r.streams["labels"].path) for r in dataset.recordings]
+    labels = [load_labels(r.streams["labels"]) for r in dataset.recordings]
     assert (len(labels), sum(len(x.labels) for x in labels)) == (39, 793)
     assert sum((x.ends - x.starts).sum() for x in labels) * 30 == pytest.approx(129_166)
     assert make_folds(dataset, "official", 5) == make_folds(dataset, "leave-one-group-out", 5)

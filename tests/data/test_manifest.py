@@ -2,7 +2,7 @@ import pytest
 
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Fold
-from jaxsurg.data.splits import default_protocol, make_folds
+from jaxsurg.data.splits import default_protocol, make_folds, with_validation
 from jaxsurg.errors import InputError
 from tests.data.test_tables import SAVED
 
@@ -36,6 +36,10 @@ def test_a_manifest_however_saved(tmp_path, save):
         ("id,video\n../x,v\n", "line 2: id is '../x'"),
         ("id,group\na,A\nb,\n", "line 3: group is ''"),
         ("id,group\na,A\nb,a\n", "line 3: the group 'a' differs from 'A'"),
+        ("id,group\na,01\nb,1\n", "line 3: the group '1' differs from '01'"),
+        ("id,group\na,Dr. Lee-2\nb,dr lee 02\n", "line 3: the group 'dr lee 02' differs"),
+        ("id,surgeon\na,X\nb,X\nc,Y\n", "has a column surgeon and none named group"),
+        ("id,Patient ID,split\na,7,train\nb,07,test\n", "has a column patient_id and none named group"),
         ("id,video\na,v\nA,w\n", "line 3: the id A is used twice"),
         ("id,hz,video\na,fast,v\n", "line 2: hz is 'fast'"),
         ("id,split\na,train\nb,tset\n", "line 3: split is 'tset'"),
@@ -46,9 +50,29 @@ def test_a_bad_manifest_names_the_line_and_cause(tmp_path, text, cause):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,patient\na,1\nb,2\n",
+        "id,patient_age,surgeon_experience\na,60,5\nb,60,5\n",
+        "id,surgeon,split\na,X,train\nb,X,train\nc,Y,test\n",
+        "id,group,surgeon\na,1,X\nb,2,X\n",
+        "id,group\na,1.5\nb,1.05\nc,1-5\nd,15\n",
+    ],
+)
+def test_columns_that_leak_nothing_raise_no_alarm(tmp_path, text):
+    assert len(read(tmp_path, text).recordings) == text.count("\n") - 1
+
+
+def test_validation_rows_are_the_validation_set_also_when_one_is_asked_for(tmp_path):
+    dataset = read(tmp_path, "id,split\na,train\nb,train\nc,validation\nd,test\n")
+    folds = with_validation(make_folds(dataset, "official", 5), dataset.recordings, rotate=False)
+    assert folds == (Fold("d", ("a", "b"), ("d",), ("c",)),)
+
+
 def test_the_split_column(tmp_path):
     fixed = read(tmp_path, "id,group,split\na,P,Train\nb,Q,val\nc,R,test\nd,S,test\n")
-    assert make_folds(fixed, default_protocol(fixed), 5) == (Fold("R+S", ("a",), ("c", "d")),)
+    assert make_folds(fixed, default_protocol(fixed), 5) == (Fold("R+S", ("a",), ("c", "d"), ("b",)),)
     numbered = read(tmp_path, "id,split\na,1\nb,2\nc,1\n")
     assert make_folds(numbered, "official", 5) == (Fold("1", ("b",), ("a", "c")), Fold("2", ("a", "c"), ("b",)))
 

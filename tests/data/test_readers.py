@@ -79,8 +79,8 @@ def test_either_stereo_half(misaw, cache):
 def test_an_unknown_level_is_refused(misaw, simulated):
     with pytest.raises(InputError, match="MISAW has phase, step, activity"):
         open_dataset(misaw, DataConfig(level="task"))
-    with pytest.raises(InputError, match="one level only"):
-        open_dataset(simulated, DataConfig(level="phase"))
+    with pytest.raises(InputError, match=r"data\.level is 'phase', which does not fit this file"):
+        load_labels(open_dataset(simulated, DataConfig(level="phase")).recordings[0].streams["labels"])
 
 
 def test_petraw(tmp_path, cache):
@@ -108,6 +108,31 @@ def test_cholec80_videos_and_frame_folders(tmp_path, cache):
     assert (data.folds[0].train, data.folds[0].test) == (("video01",), ("video41",))
     assert labels(data.recordings["video41"]) == [(0, "Preparation"), (2, "ClippingCutting")]
     assert [frame.mean() for frame in data.recordings["video41"].video.frames((4, 4))] == [10, 20, 20, 40, 50]
+
+
+def test_cholec80_labels_that_were_numbered_anew_at_1_hz_are_a_problem(tmp_path, cache):
+    for name in ("video01", "video41"):
+        put(tmp_path / f"phase_annotations/{name}-phase.txt", ["Frame\tPhase", *(f"{n}\t{n // 10}" for n in range(25))])
+        film(tmp_path / f"videos/{name}.mp4", 25, 1, int(name[-2:]))
+    config = DataConfig(streams=("video",))
+    problems = check_dataset(open_dataset(tmp_path, config), config, cache).problems
+    assert ["cover only 1/25" in problem.message for problem in problems] == [True, True]
+    data = checked(tmp_path, cache, streams=("video",), frame_hz=1.0)
+    assert labels(data.recordings["video01"]) == [(0, "0"), (10, "1"), (20, "2")]
+
+
+def test_cataract101(tmp_path, cache):
+    put(
+        tmp_path / "annotations.csv",
+        ["VideoID;FrameNo;Phase", "901;25;1", "901;40;2", "901;50;3", "901;74;3", "902;0;2"],
+    )
+    put(tmp_path / "videos.csv", ["VideoID;Frames;FPS;Surgeon;Experience", "901;75;25;1;1", "902;75;25;2;2"])
+    for number in (901, 902):
+        film(tmp_path / f"videos/case_{number}.mp4", 3, 25, number % 10 * 20)
+    data = checked(tmp_path, cache, streams=("video",))
+    assert [fold.name for fold in data.folds] == ["surgeon1", "surgeon2"]
+    assert labels(data.recordings["case_901"]) == [(1, "1"), (1.6, "2"), (2, "3")]
+    assert [recording.labels.end for recording in data.recordings.values()] == [3, 3]
 
 
 def test_ms_tcn_folders(tmp_path, cache):

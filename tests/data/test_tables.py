@@ -1,17 +1,15 @@
-"""Kinematics and labels as people save them."""
+"""Label tables as people save them."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxsurg.data.kinematics import read_kinematics
 from jaxsurg.data.labels import read_labels, write_labels
-from jaxsurg.data.recording import Segments, Source
+from jaxsurg.data.recording import Segments
 from jaxsurg.data.tables import spelling
 from jaxsurg.errors import InputError
 
-KINEMATICS = "time_s,x,grip\n0.0,1.5,-2\n0.5,2.25,3e-1\n1.0,-0.5,4\n"
 SPANS = "start_s,end_s,label\n0.0,1.5,reach\n2.0,3.0,lift\n"
 SAMPLES = "time_s,label\n0.0,reach\n0.5,reach\n1.0,reach\n1.5,\n2.0,lift\n2.5,lift\n"
 SAVED = {
@@ -40,13 +38,6 @@ def file(tmp_path):
 
 def listed(segments):
     return list(zip(segments.starts.tolist(), segments.ends.tolist(), segments.labels.tolist()))
-
-
-@pytest.mark.parametrize("save", [*SAVED.values(), lambda t: t.replace(",", "    ")], ids=[*SAVED, "spaces"])
-def test_kinematics_however_saved(file, save):
-    times, values, columns = read_kinematics(Source(file(save(KINEMATICS))))
-    assert (times.tolist(), columns) == ([0, 0.5, 1], ("x", "grip"))
-    np.testing.assert_allclose(values, [[1.5, -2], [2.25, 0.3], [-0.5, 4]])
 
 
 @pytest.mark.parametrize("text", [SPANS, SAMPLES], ids=["spans", "samples"])
@@ -88,13 +79,12 @@ def test_rows_missing_from_samples_are_unlabelled(file):
     [
         ("start_s,end_s,label\n0,2,a\n\n1,3,b\n", "line 4: b overlaps a of line 2"),
         ("start_s,end_s,label\n3,2,a\n", "line 2: the label ends at 2 s"),
-        ("start_s,end_s,label\n0,0:02,a\n", "line 2: column end_s holds '0:02'"),
+        ("start_s,end_s,label\n0,2 s,a\n", "line 2: column end_s holds '2 s'"),
         ("start_s,end_s,label\n0,5,1,5,a\n", "line 2: the row has more cells"),
         ("time_s,label\n1,a\n0,a\n", "line 3: times must increase"),
-        ("frame,label\n0,a\n1,a\n", "needs time_s,label or start_s,end_s,label"),
         ("a\n\nb\n" + "b\n" * 9, "line 2: a blank line could be"),
         ("a\nb\n", "has 2 labels"),
-        ("time_s\n0\n1\n", "needs time_s,label"),
+        ("time_s\n0\n1\n", "has times and no labels"),
         ("My trial\n" + "a\n" * 10, "If it is a title or header"),
         (SPANS.encode("utf-16"), "not UTF-8"),
     ],
@@ -104,39 +94,9 @@ def test_bad_labels_name_the_file_and_cause(file, text, cause):
         read_labels(file(text), hz=1, duration_s=10)
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("time_s,x\n0,1\n1,nan\n", "line 3: column x holds 'nan'"),
-        ("time_s,x,y\n0,1,2\n1,,2\n", "line 3: column x is empty"),
-        ("time_s,x\n1,1\n0,1\n", "line 3: time_s goes backwards"),
-        ("time_s,x,x\n0,1,2\n", "two columns named x"),
-        ("x,y\n1,2\n", "no time_s column"),
-        ("time_s,x\n", "no rows"),
-        ("", "is empty"),
-    ],
-)
-def test_bad_kinematics_name_the_file_and_cause(file, text, cause):
-    with pytest.raises(InputError, match=rf"table\.csv.*{cause}"):
-        read_kinematics(Source(file(text)))
-
-
 def test_spellings_that_are_slips_and_those_that_are_not():
     assert len(set(map(spelling, ["knot 2", "Knot_2", "KNOT2.", "\uff4bnot 2.0"]))) == 1
     assert len(set(map(spelling, ["1_1", "11", "1.1", "10"]))) == 4
-
-
-def test_counters_and_labels_are_never_inputs(file):
-    assert read_kinematics(Source(file("Frame,x,label,remarks\n0,1,3,ok\n1,2,3,\n"), hz=5)).columns == ("x",)
-    with pytest.raises(InputError, match="looks like a time or counter"):
-        read_kinematics(Source(file("0.0,7\n0.2,3\n0.4,5\n"), hz=5))
-
-
-def test_parts_follow_on_in_natural_order(tmp_path):
-    for part in (10, 2):
-        (tmp_path / f"k{part}.csv").write_text(f"time_s,a_x,b_x\n0,{part},0\n1,{part},0\n")
-    times, values, _ = read_kinematics(Source(tmp_path / "k*.csv", offset_s=0.5), ["a_*"])
-    assert (times.tolist(), values.tolist()) == ([0.5, 1.5, 2.5, 3.5], [[2], [2], [10], [10]])
 
 
 names = st.sampled_from(["a", "=1+1", "'=x", "<script>", 'say "x", y', "knot; tie", "NA", "3", "-1", "naht ü", "@a"])

@@ -5,28 +5,42 @@ its own also has `label_file(path, config)`, which knows such a file by its name
 """
 
 from collections import Counter
+from dataclasses import fields, replace
 from pathlib import Path
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.readers import cholec80, jigsaws, manifest, misaw, ms_tcn, or_4d, petraw, sar_rarp50
-from jaxsurg.data.recording import Dataset, Source
+from jaxsurg.data.readers import cataract101, cholec80, jigsaws, manifest, misaw, ms_tcn, or_4d, petraw, sar_rarp50
+from jaxsurg.data.recording import Dataset, Recording, Source, TableOptions
 from jaxsurg.errors import InputError
 from jaxsurg.storage import as_path
 
-READERS = (manifest, jigsaws, cholec80, ms_tcn, sar_rarp50, misaw, petraw, or_4d)
+READERS = (manifest, jigsaws, cholec80, ms_tcn, sar_rarp50, misaw, petraw, or_4d, cataract101)
+
+
+def _table_options(config: DataConfig) -> TableOptions:
+    return TableOptions(**{field.name: getattr(config, field.name) for field in fields(TableOptions)})
+
+
+def _label_source(source: Source, recording: str, config: DataConfig) -> Source:
+    return replace(source, table=_table_options(config), recording=source.recording or recording)
+
+
+def _with_table_options(recording: Recording, config: DataConfig) -> Recording:
+    if "labels" not in recording.streams:
+        return recording
+    labels = _label_source(recording.streams["labels"], recording.id, config)
+    return replace(recording, streams={**recording.streams, "labels": labels})
 
 
 def find_dataset(folder: Path, config: DataConfig) -> Dataset | None:
     for reader in READERS:
         if dataset := reader.read(folder, config):
-            if config.level and not hasattr(reader, "LEVELS"):
-                raise InputError(f"data.level is {config.level!r}, and {folder} has labels at one level only.")
             if not dataset.recordings:
                 raise InputError(f"{folder} has no recordings.")
             for name, count in Counter(recording.id for recording in dataset.recordings).most_common(1):
                 if count > 1:
                     raise InputError(f"{folder} has {count} recordings called {name}.")
-            return dataset
+            return replace(dataset, recordings=tuple(_with_table_options(r, config) for r in dataset.recordings))
     return None
 
 
@@ -42,4 +56,5 @@ def open_dataset(folder: Path | str, config: DataConfig | None = None) -> Datase
 def label_file(path: Path, config: DataConfig) -> tuple[str, Source]:
     """The recording that a label file outside a dataset is named after, and how to read it."""
     known = (reader.label_file(path, config) for reader in READERS if hasattr(reader, "label_file"))
-    return next(filter(None, known), (path.stem, Source(path, config.source_hz)))
+    name, source = next(filter(None, known), (path.stem, Source(path)))
+    return name, _label_source(source, name, config)

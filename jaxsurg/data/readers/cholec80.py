@@ -1,11 +1,9 @@
 """Cholec80 (Twinanda et al. 2016), with videos or with folders of frames at 1 Hz."""
 
 import re
-from functools import partial
 from pathlib import Path
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.readers.annotations import read_frame_table
 from jaxsurg.data.recording import Dataset, Recording, Source
 from jaxsurg.data.splits import official
 
@@ -15,7 +13,7 @@ HZ, LAST_TRAINING_VIDEO = 25, 40
 
 def label_file(path: Path, config: DataConfig) -> tuple[str, Source] | None:
     match = re.fullmatch(r"(video[0-9]+)-phase\.txt", path.name)
-    return match and (match[1], Source(path, read_labels=partial(read_frame_table, hz=HZ, columns=[0], width=1)))
+    return match and (match[1], Source(path, frame_hz=HZ))
 
 
 def read(folder: Path, config: DataConfig) -> Dataset | None:

@@ -3,10 +3,13 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.labels import spans
+from jaxsurg.data.labels.lines import LabelLines
+from jaxsurg.data.labels.rows import LabelRows
 from jaxsurg.data.paths import natural
-from jaxsurg.data.recording import Dataset, Fold, Recording, Segments, Source
+from jaxsurg.data.recording import Dataset, Fold, Recording, Source
 from jaxsurg.data.splits import fold_name
 from jaxsurg.data.tables import parse, read_text, sniff
 from jaxsurg.errors import InputError
@@ -22,16 +25,17 @@ DEFAULT_COLUMNS = tuple(f"{arm}_{name}" for arm in ("left", "right") for name in
 SPLITS = {"user-out": "UserOut", "super-trial-out": "SuperTrialOut", "one-trial-out": "OneTrialOut"}
 
 
-def read_transcription(path: Path) -> Segments:
+def read_transcription(path: Path) -> LabelRows | LabelLines:
     """Rows of first frame, last frame and gesture. Frames count from 1."""
     text = read_text(path)
     layout = sniff(text)
     if not layout.rows:
-        return Segments.none()
+        return LabelLines(path, np.zeros(0, object))
     if len(layout.rows[0]) < 3:
         raise InputError(f"{path}: a JIGSAWS transcription has a first frame, a last frame and a gesture on each line.")
     table = parse(path, text, layout, has_header=False, text_columns=[2])
-    return spans(table, (table.numbers(0) - 1) / HZ, table.numbers(1) / HZ, table.text(2))
+    lines, first, last = table.frame.index.to_numpy(), table.numbers(0), table.numbers(1)
+    return LabelRows(path, lines, first, last, table.text(2), "frames", frame_hz=HZ, first_frame=1, ends_included=True)
 
 
 def _listed(path: Path, groups: dict[str, str]) -> tuple[str, ...]:

@@ -3,8 +3,11 @@
 import difflib
 import math
 import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.paths import natural
@@ -19,6 +22,10 @@ COLUMNS = ("id", "group", "split", "view", "hz", "calibration", *STREAMS, *(f"{s
 SIMULATED_MARK = "SIMULATED.txt"
 SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SIDES |= dict.fromkeys(("val", "valid", "validation"), "validation")
+GROUPING_NAME = re.compile(
+    r"(primary|lead|main)?(surgeon|patient|subject|participant|operator|user|person|doctor|trainee|case|surgery)s?"
+    r"(id|name|no|nr|number|code)?"
+)
 FILE_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}")
 
 
@@ -60,6 +67,8 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
         for name in (*STREAMS, "calibration")
         if row.get(name)
     }
+    if "labels" in streams:
+        streams["labels"] = replace(streams["labels"], recording=row["id"])
     return Recording(row["id"], row.get("group", row["id"]), streams, row.get("view", ""))
 
 
@@ -75,7 +84,29 @@ def _folds(table: Table, recordings: list[Recording], splits: list[str]) -> tupl
     if "" in sides:
         raise table.fail(sides.index(""), f"split is {splits[sides.index('')]!r}, not train, validation or test.")
     name = fold_name(r.group for r, side in zip(recordings, sides) if side == "test")
-    return (Fold(name, ids(sides, "train"), ids(sides, "test")),)
+    return (Fold(name, ids(sides, "train"), ids(sides, "test"), ids(sides, "validation")),)
+
+
+def _group_key(group: str) -> str:
+    """What two spellings of one group have in common, such as "Dr. Lee-01" and "dr lee 1"."""
+    return spelling(re.sub(r"(?<![0-9])[.\-]|[.\-](?![0-9])", " ", group))
+
+
+def _refuse_unused_grouping(table: Table, splits: np.ndarray | None) -> None:
+    """Without `group`, a column such as `surgeon` would be ignored, and one surgeon be on both sides of a split."""
+    case_ids = table.text((table.header or []).index("id"))
+    for column, name in enumerate(table.header or []):
+        if not GROUPING_NAME.fullmatch(re.sub(r"[\W_]+", "", name)):
+            continue
+        sides_by_person = defaultdict(set)
+        for person, side in zip(table.text(column), case_ids if splits is None else splits):
+            if person:
+                sides_by_person[_group_key(person)].add(SIDES.get(side.casefold(), side))
+        if any(len(sides) > 1 for sides in sides_by_person.values()):
+            raise InputError(
+                f"{table.path} has a column {name} and none named group, so one {name} could be both trained and "
+                "tested on. Rename it group, or add a group column that says which recordings belong together."
+            )
 
 
 def read(folder: Path, config: DataConfig) -> Dataset | None:
@@ -84,6 +115,9 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
     table = _table(folder / "manifest.csv")
     columns = {name: table.text(i) for i, name in enumerate(table.header or []) if name in COLUMNS}
     columns = {name: cells for name, cells in columns.items() if name == "id" or any(cells)}
+    has_groups = "group" in columns
+    if not has_groups:
+        _refuse_unused_grouping(table, columns.get("split"))
     recordings: list[Recording] = []
     ids: set[str] = set()
     groups: dict[str, str] = {}
@@ -106,9 +140,11 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
             recording = replace(recording, id=f"{recording.id}-{recording.view}")
         if recording.id.casefold() in ids:
             raise table.fail(i, f"the id {recording.id} is used twice.")
-        if (known := groups.setdefault(spelling(recording.group), recording.group)) != recording.group:
-            raise table.fail(i, f"the group {recording.group!r} differs from {known!r} only by case or spacing.")
+        if (known := groups.setdefault(_group_key(recording.group), recording.group)) != recording.group and has_groups:
+            raise table.fail(
+                i, f"the group {recording.group!r} differs from {known!r} only by case, spacing or leading zeros."
+            )
         ids.add(recording.id.casefold())
         recordings.append(recording)
     splits = {"official": _folds(table, recordings, list(columns["split"]))} if "split" in columns else {}
-    return Dataset(folder, tuple(recordings), splits, "group" in columns or by_id, (folder / SIMULATED_MARK).exists())
+    return Dataset(folder, tuple(recordings), splits, has_groups or by_id, (folder / SIMULATED_MARK).exists())

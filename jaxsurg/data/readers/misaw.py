@@ -13,6 +13,8 @@ LAYOUT = "MISAW, with a training and a test folder"
 HZ, SUFFIX = 30, "_annotation.txt"
 COMPONENTS = [f"{hand}_{part}" for hand in ("left", "right") for part in ("verb", "target", "instrument")]
 LEVELS = {"phase": [0], "step": [1], "activity": [2, 3, 4, 5, 6, 7]} | {c: [i] for i, c in enumerate(COMPONENTS, 2)}
+STRAY_LABELS = {"Idle Step"}
+"""Only a few of the files have these, so a config may rename them although a copy has none."""
 ARM = ("x", "y", "z", "alpha", "beta", "gamma", "grip", "output_grip")
 COLUMNS = tuple(f"{arm}_{name}" for arm in ("left", "right") for name in ARM)
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxsurg.data.config import DataConfig
+from jaxsurg.data.labels.rows import LabelRows
 from jaxsurg.data.paths import natural
-from jaxsurg.data.recording import Boxes, Dataset, Fold, Recording, Segments, Source
+from jaxsurg.data.recording import Boxes, Dataset, Fold, Recording, Source
 from jaxsurg.errors import InputError
 from jaxsurg.storage import read_json
 
@@ -19,14 +20,15 @@ MARGIN = 0.1
 """Around a person's keypoints, as a share of their extent, since joints lie inside the body."""
 
 
-def read_phases(path: Path, only: tuple[str, ...] | None) -> Segments:
+def read_phases(path: Path, only: tuple[str, ...] | None) -> LabelRows:
     """Each phase has its first and last frame."""
     try:
         spans = sorted((first, last + 1, name) for name, (first, last) in read_json(path).items())
         starts, ends = (np.array(column, float) for column in list(zip(*spans))[:2])
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{path} does not map each phase to its first and last frame ({error}).") from error
-    return Segments.from_spans(starts, ends, np.array([name if not only or name in only else "" for *_, name in spans]))
+    labels = np.array([name if not only or name in only else "" for *_, name in spans], object)
+    return LabelRows(path, np.ones(len(labels), int), starts, ends, labels, "s", used_options=frozenset({"level"}))
 
 
 def read_keypoints(path: Path, camera: str) -> Boxes:

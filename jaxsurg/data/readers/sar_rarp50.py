@@ -1,12 +1,10 @@
 """SAR-RARP50 (Psychogyios et al. 2022). Its classes are the numbers 0 to 7."""
 
 import re
-from functools import partial
 from pathlib import Path
 
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.paths import natural
-from jaxsurg.data.readers.annotations import read_frame_table
 from jaxsurg.data.recording import Dataset, Recording, Source
 from jaxsurg.data.splits import official
 
@@ -17,7 +15,7 @@ HZ, LAST_TRAINING_VIDEO = 60, 40
 def label_file(path: Path, config: DataConfig) -> tuple[str, Source] | None:
     if path.name != "action_discrete.txt":
         return None
-    return path.resolve().parent.name, Source(path, read_labels=partial(read_frame_table, hz=HZ, columns=[0], width=1))
+    return path.resolve().parent.name, Source(path, frame_hz=HZ)
 
 
 def read(folder: Path, config: DataConfig) -> Dataset | None:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.labels import load_labels
+from jaxsurg.data.recording import Source
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import Run, read_run, read_versioned
-from jaxsurg.evaluation.score_files import list_labels, require_same_length, require_shared_labels
+from jaxsurg.evaluation.score_files import list_labels, read_pair, require_shared_labels
 from jaxsurg.evaluation.scoring import Convention, Pair, score_pairs
 
 
@@ -43,11 +43,12 @@ def _names(paths: Sequence[Path]) -> list[str]:
 
 
 def _outside_pairs(path: Path, first: Entry, hz: float | None) -> list[Pair]:
-    truths, pairs = {pair.recording: pair.truth for pair in first.pairs}, []
+    assert first.run is not None
+    recordings, pairs = {pair.recording for pair in first.pairs}, []
     for item in list_labels(path, DataConfig(source_hz=hz)):
-        if item.recording in truths:
-            pairs.append(Pair(item.recording, truths[item.recording], load_labels(item.source)))
-            require_same_length(item.source.path, pairs[-1].truth, pairs[-1].predicted)
+        if item.recording in recordings:
+            truth = Source(first.run.folder / "truth" / f"{item.recording}.csv")
+            pairs.append(read_pair(truth, item, None, hz, is_strict=True).pair)
     if pairs:
         require_shared_labels(pairs, path)
     return pairs

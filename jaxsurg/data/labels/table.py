@@ -1,0 +1,150 @@
+"""From the text of a label table to the rows of each recording in it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from jaxsurg.data.labels import other_columns, vocabulary
+from jaxsurg.data.labels.columns import Columns, Sample, find_columns
+from jaxsurg.data.labels.events import pair_events, statuses_in_labels
+from jaxsurg.data.labels.rows import LabelRows, UnitSource, first_frame_of
+from jaxsurg.data.labels.times import holds_clock_times, is_time, read_clock_times, read_numbers
+from jaxsurg.data.recording import TableOptions
+from jaxsurg.data.tables import Table, parse, split_line
+from jaxsurg.data.units import TimeUnit, unit_named_in
+
+PLAIN_HEADERS = (["start_s", "end_s", "label"], ["time_s", "label"])
+
+
+def _is_own_prediction(sample: Sample) -> bool:
+    """Whether jaxsurg wrote it: time_s,label,confidence, and then a probability for each class."""
+    header = sample.layout.rows[0]
+    return header[:3] == ["time_s", "label", "confidence"] and len(header) > 3 and header[3].startswith("p_")
+
+
+def _refuse_rows_above(sample: Sample, text: str, columns: Columns) -> None:
+    """Lines above a table are taken for a title, which is wrong if one of them has a time where the table has."""
+    skipped = sample.layout.lines[0]
+    for number, line in enumerate(text.split("\n", skipped)[:skipped], 1):
+        cells = split_line(line, sample.layout.separator)
+        if sum(map(bool, cells)) > 1 and len(cells) > columns.start and is_time(cells[columns.start]):
+            raise sample.unclear(f"line {number} has fewer cells than the rows below it.")
+
+
+def _stated_unit(sample: Sample, column: int) -> TimeUnit | None:
+    name = vocabulary.time_name(sample.name(column))
+    return name.unit if name else unit_named_in(sample.name(column))
+
+
+def _read_rows(
+    sample: Sample, table: Table, columns: Columns, options: TableOptions, dataset_unit: TimeUnit | None
+) -> LabelRows:
+    """All rows, whichever recording they are of."""
+    numeric = [column for column in columns.times if not holds_clock_times(table, column)]
+    stated = {column: _stated_unit(sample, column) for column in numeric}
+    has_clock = len(numeric) < len(columns.times)
+    used_options = set(columns.used_options)
+    if options.time_unit in stated.values() or (options.time_unit and None in stated.values()):
+        used_options.add("time_unit")
+
+    unit_source: UnitSource = "stated"
+    unstated_unit = options.time_unit or other_columns.unit_in_cells(sample, table) or dataset_unit
+    if unstated_unit is None and None in stated.values():
+        units = set(stated.values()) - {None}
+        is_duration_after_frame = columns.end_is_duration and stated.get(columns.start) == "frames"
+        if is_duration_after_frame or (units - {"s"} and stated.get(columns.start) is None):
+            raise sample.unclear("its header gives the unit of only one of a row's two times.")
+        unstated_unit = stated.get(columns.start)
+        if not units and not has_clock:
+            are_whole = all(cell.isdigit() for column in columns.times for cell in sample.cells(column))
+            unit_source = "bare whole numbers" if are_whole and not sample.has_header else "assumed"
+
+    start, *ends = (
+        read_numbers(table, column, stated[column] or unstated_unit or "s")
+        if column in numeric
+        else read_clock_times(table, column, sample.name(column) or str(column + 1))
+        for column in columns.times
+    )
+    end_values = None
+    if ends:
+        if ends[0].unit != start.unit:
+            raise sample.unclear(f"its rows start in {start.unit} and end in {ends[0].unit}.")
+        end_values = start.values + ends[0].values if columns.end_is_duration else ends[0].values
+    ends_included = None
+    if columns.end_is_duration:
+        ends_included = False
+    elif columns.end is not None and "last" in vocabulary.letters_of(sample.name(columns.end)):
+        ends_included = True
+    return LabelRows(
+        table.path,
+        table.frame.index.to_numpy(),
+        start.values,
+        end_values,
+        table.text(columns.label),
+        start.unit,
+        unit_source,
+        first_frame=first_frame_of(start.values) if start.unit == "frames" else None,
+        ends_included=ends_included,
+        are_samples=_is_own_prediction(sample),
+        has_plain_header=table.header in PLAIN_HEADERS,
+        used_options=frozenset(used_options),
+        advice=sample.advice,
+    )
+
+
+def _of_one_recording(sample: Sample, table: Table, rows: LabelRows, columns: Columns) -> LabelRows:
+    """`table` and `rows` hold the rows of one recording."""
+    if rows.unit != "s":
+        rows = replace(rows, frame_hz=other_columns.frame_rate_in_cells(sample, table))
+    if columns.status is not None:
+        return pair_events(rows, table.text(columns.status))
+    if rows.ends is None and (found := statuses_in_labels(rows.labels)):
+        return pair_events(replace(rows, labels=found[0]), found[1])
+    other_columns.refuse_ignored_meaning(sample, table, rows, columns)
+    return rows
+
+
+def _some_rows(table: Table, rows: LabelRows, wanted: np.ndarray) -> tuple[Table, LabelRows]:
+    return replace(table, frame=table.frame.iloc[wanted]), rows.select(wanted)
+
+
+def read_table(
+    sample: Sample, text: str, options: TableOptions, dataset_unit: TimeUnit | None = None
+) -> dict[str, LabelRows]:
+    """The rows of each recording, or all rows under "" if no column names recordings.
+
+    `dataset_unit` is the unit that a known dataset's tables have where they do not state one.
+    """
+    columns = find_columns(sample, options)
+    if not sample.has_header:
+        _refuse_rows_above(sample, text, columns)
+    if _is_own_prediction(sample) and not columns.used_options:
+        # The probabilities are most of the file, and are slow to parse.
+        table = parse(sample.path, text, sample.layout, True, [columns.label], only=[columns.start, columns.label])
+        return {"": _read_rows(sample, table, columns, options, dataset_unit)}
+
+    text_columns = [c for c in range(sample.width) if c not in columns.times and _is_text(sample, c, columns)]
+    table = parse(sample.path, text, sample.layout, sample.has_header, text_columns)
+    rows = _read_rows(sample, table, columns, options, dataset_unit)
+    if options.level and "level" not in rows.used_options:
+        tier_columns = [column for column in text_columns if column != columns.label]
+        in_tier = other_columns.rows_of_tier(table, tier_columns, options.level)
+        if in_tier is not None:
+            table, rows = _some_rows(table, replace(rows, used_options=rows.used_options | {"level"}), in_tier)
+
+    recordings = other_columns.recording_names(sample, table, rows, columns)
+    if recordings is None:
+        return {"": _of_one_recording(sample, table, rows, columns)}
+    rows_by_name = pd.Series(recordings).groupby(recordings, sort=False).indices
+    return {
+        str(name): _of_one_recording(sample, *_some_rows(table, rows, wanted), columns)
+        for name, wanted in rows_by_name.items()
+    }
+
+
+def _is_text(sample: Sample, column: int, columns: Columns) -> bool:
+    """Names such as 01 have to stay text. Other columns of numbers are quicker to parse as numbers."""
+    patterns = vocabulary.RECORDING_NAME, vocabulary.POSSIBLE_RECORDING_NAME, vocabulary.TRACK_NAME
+    holds_names = column in (columns.label, columns.recording) or any(column in sample.named(p) for p in patterns)
+    return holds_names or not all(is_time(cell) for cell in sample.cells(column) if cell) or column == columns.status
