@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from jaxsurg.data.labels import vocabulary
@@ -45,11 +46,11 @@ class Sample:
     layout: Layout
     has_header: bool
 
-    @property
+    @cached_property
     def body(self) -> list[list[str]]:
         return self.layout.rows[1:] if self.has_header else self.layout.rows
 
-    @property
+    @cached_property
     def width(self) -> int:
         return max(i + 1 for row in self.layout.rows for i, cell in enumerate(row) if cell)
 

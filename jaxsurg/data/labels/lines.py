@@ -15,7 +15,7 @@ from jaxsurg.data.recording import TOLERANCE_S, Segments
 from jaxsurg.errors import InputError
 
 MS_TCN_TITLE = "### Frame level recognition: ###"
-INSPECTED_CHARACTERS = 20_000
+INSPECTED_CHARACTERS = 4_000
 FORMS = "Labels are read from a table such as start_s,end_s,label, or from one label per line."
 
 
