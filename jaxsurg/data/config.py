@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from jaxsurg.data.colour import Matrix
 from jaxsurg.data.units import TimeUnit
 from jaxsurg.options import Positive, Rate, Share, Size
 
@@ -59,6 +60,8 @@ class DataConfig:
     """Where no box has that name, the patient's left, top, right and bottom as shares of the frame."""
     source_hz: Positive | None = None
     """The rate of the rows in an MS-TCN folder. None is `hz`, so that each row is a step."""
+    untagged_hd: Matrix = "bt709"
+    """The colour matrix of HD video that does not name its own. A run that began with bt601 resumes with it."""
 
     @property
     def label_names(self) -> dict[str, str]:

@@ -8,21 +8,24 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from jaxsurg.data import images, video
 from jaxsurg.data.cache import Cache, write_rows
+from jaxsurg.data.colour import Matrix
 from jaxsurg.data.paths import MissingError, parts_of
 from jaxsurg.data.pipeline import Store
-from jaxsurg.data.recording import Source, latest, step_count
+from jaxsurg.data.recording import TOLERANCE_S, Source, latest, step_count
 from jaxsurg.errors import InputError
 from jaxsurg.progress import Log
-from jaxsurg.storage import digest, fingerprint
+from jaxsurg.storage import digest
 
-FORMAT = 1
-"""Part of every key. Raise it when the same file would decode to other frames."""
+FORMAT = 2
+"""Part of every cache key. Raise it when the same file would decode to other frames."""
+IDENTITY_FORMAT = 1
+"""Part of the hashes in a run's splits.json. Raising it would stop every stored run from resuming."""
 MOST_THREADS = 16
 
 
@@ -30,18 +33,31 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _content(path: Path, source: Source, track: str, cache: Cache) -> str:
-    """A hash of a file. For a folder of frames, of its rate, its first frame, and each frame's name, size and date."""
-    if not path.is_dir():
-        video.header(path, track)
-        return cache.content_key(path)
-    files = images.frames_in(path, source.files)
-    # Without the folder's place or the time of the last change of owner, so that moving it changes nothing.
-    return digest(source.hz, cache.content_key(files[0]), [(file.name, *fingerprint(file)[1:3]) for file in files])
-
-
 def _read_edges(path: Path, source: Source, track: str) -> np.ndarray:
     return images.frame_edges(path, source.hz, source.files) if path.is_dir() else video.frame_edges(path, track)
+
+
+class _Part(NamedTuple):
+    """One file or folder of a stream."""
+
+    content: str
+    identity: str
+    edges: np.ndarray
+    before_keyframe_s: float
+
+
+def _look_at(path: Path, source: Source, track: str, cache: Cache) -> _Part:
+    if path.is_dir():
+        first_keyframe = 0
+        content, identity = images.content_keys(path, source.hz, source.files, cache)
+    else:
+        first_keyframe = video.header(path, track).first_keyframe
+        content = identity = cache.content_key(path)
+    edges = cache.array("times", digest(FORMAT, content, track), partial(_read_edges, path, source, track))
+    if first_keyframe or (track == "COLOR" and edges[0] > 0):
+        # Runs from before cache format 2 were trained on such a video shifted in time, so to them it is other data.
+        identity = digest(identity, "on a player's clock")
+    return _Part(content, identity, edges, float(edges[first_keyframe] - edges[0]))
 
 
 @dataclass(frozen=True)
@@ -54,6 +70,12 @@ class Video:
     """A hash of each part."""
     part_edges: tuple[np.ndarray, ...] = field(compare=False)
     track: str
+    part_identities: tuple[str, ...] = field(kw_only=True)
+    """What stands for each part in `identity`."""
+    before_keyframe_s: float = field(default=0.0, kw_only=True)
+    """The time that has no picture of its own, because a part starts between keyframes."""
+    untagged_hd: Matrix = field(default="bt709", kw_only=True)
+    """The colour matrix of HD video that does not name its own."""
     limit: int | None = field(default=None, kw_only=True)
     """The most steps that are wanted of it."""
     threads: int = field(default=1, kw_only=True, compare=False)
@@ -63,28 +85,56 @@ class Video:
 
     @classmethod
     def open(cls, source: Source, hz: float, cache: Cache, track: str = "COLOR", **more: Any) -> Self:
-        content = {part: _content(part, source, track, cache) for part in parts_of(source.path)}
-        edges = (
-            cache.array("times", digest(FORMAT, key, track), partial(_read_edges, part, source, track))
-            for part, key in content.items()
+        parts = [_look_at(path, source, track, cache) for path in parts_of(source.path)]
+        content, identities, edges, before_keyframe_s = zip(*parts)
+        return cls(
+            source,
+            hz,
+            content,
+            edges,
+            track,
+            part_identities=identities,
+            before_keyframe_s=sum(before_keyframe_s),
+            **more,
         )
-        return cls(source, hz, tuple(content.values()), tuple(edges), track, **more)
+
+    def _sampling(self) -> list[Any]:
+        """The settings that choose which frames are taken, and which part of each."""
+        settings = [self.source.offset_s, self.source.half, self.hz]
+        return [*settings, self.limit] if self.limit else settings
 
     @property
     def key(self) -> str:
-        return digest(
-            FORMAT, self.content, self.source.offset_s, self.source.half, self.hz, *filter(None, [self.limit])
-        )
+        """A hash of all that its decoded frames depend on, which names them and their features in the cache."""
+        return digest(FORMAT, self.content, self.untagged_hd, *self._sampling())
+
+    @property
+    def identity(self) -> str:
+        """The hash by which a run knows its data again. Unlike `key`, it stays the same from release to release."""
+        return digest(IDENTITY_FORMAT, self.part_identities, *self._sampling())
 
     @cached_property
     def edges(self) -> np.ndarray:
         """When each frame appears on the recording's clock, and then when the last one ends."""
-        starts = self.source.offset_s + np.cumsum([0] + [edges[-1] for edges in self.part_edges])
-        return np.concatenate([edges[:-1] + start for edges, start in zip(self.part_edges, starts)] + [starts[-1:]])
+        parts = list(self.part_edges)
+        if self.track == "COLOR":
+            # A later part's picture follows the one before, even if its sound starts earlier.
+            parts[1:] = [edges - edges[0] for edges in parts[1:]]
+        starts = self.source.offset_s + np.cumsum([0] + [edges[-1] for edges in parts])
+        return np.concatenate([edges[:-1] + start for edges, start in zip(parts, starts)] + [starts[-1:]])
 
     @property
     def steps(self) -> int:
         return min(step_count(self.edges[-1], self.hz), self.limit or sys.maxsize)
+
+    def notes(self) -> list[str]:
+        """What is ordinary about it, and still worth telling the user."""
+        if self.before_keyframe_s <= TOLERANCE_S:
+            return []
+        return [
+            f"{self.source.path} starts between keyframes. Its first picture stands in for the "
+            f"{self.before_keyframe_s:.1f} s that cannot be decoded."
+        ]
 
     def files(self) -> list[Path] | None:
         """Each frame's, if it is made of folders."""
@@ -100,7 +150,7 @@ class Video:
 
         def look() -> np.ndarray:
             files = self.files()
-            return np.array(images.size(files[0]) if files else video.upright_size(parts_of(self.source.path)[0]))
+            return np.array(images.size(files) if files else video.upright_size(parts_of(self.source.path)[0]))
 
         return cache.array("sizes", self.content[0], look)
 
@@ -128,9 +178,9 @@ class Video:
         whole, left = (height, width * (2 if self.source.half else 1)), width * (self.source.half == "right")
         for path, wanted, edges in self._wanted(np.arange(self.steps) / self.hz if times is None else times):
             decoded = (
-                images.decode(images.frames_in(path, self.source.files), wanted, whole)
+                images.decode(images.frames_in(path, self.source.files), wanted, edges, whole)
                 if path.is_dir()
-                else video.decode(path, wanted, edges, whole, self.threads)
+                else video.decode(path, wanted, edges, whole, self.threads, self.untagged_hd)
             )
             yield from (frame[:, left : left + width] for frame in decoded)
 

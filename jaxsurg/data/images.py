@@ -1,18 +1,26 @@
 """A folder of numbered images, read as a video."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jaxsurg.data.cache import REMEMBERED_BYTES, Cache
+from jaxsurg.data.dropped import Decoded, on_display
 from jaxsurg.data.video import MAX_PIXELS
 from jaxsurg.errors import InputError
+from jaxsurg.storage import digest, fingerprint
 
 ORIENTATION = 0x0112
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
+
+
+class UndecodableError(InputError):
+    """An image file is damaged."""
 
 
 def numbered(folder: Path, names: Sequence[str] | None = None) -> dict[int, Path]:
@@ -43,57 +51,100 @@ def frame_edges(folder: Path, hz: float | None, names: Sequence[str] | None = No
     return np.append(places, places[-1] + 1) / hz
 
 
+def content_keys(folder: Path, hz: float | None, names: Sequence[str] | None, cache: Cache) -> tuple[str, str]:
+    """Two hashes of a folder at its rate: of every frame's number and bytes, and of its listing.
+
+    The first names cache entries, and for a large folder it is remembered until a file changes. The second is what
+    runs store: the first frame's bytes and each frame's name, size and date, which moving the folder does not change.
+    """
+    frames = numbered(folder, names)
+    files = list(frames.values())
+    fingerprints = [fingerprint(file) for file in files]
+
+    def read_all() -> np.ndarray:
+        return np.array(digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files]))
+
+    large = files[0].stat().st_size * len(files) > REMEMBERED_BYTES
+    content = cache.array("hashes", digest(fingerprints), read_all) if large else read_all()
+    listing = [(file.name, *each[1:3]) for file, each in zip(files, fingerprints)]
+    return digest(hz, list(frames), content.item()), digest(hz, cache.content_key(files[0]), listing)
+
+
 @contextmanager
 def _image(path: Path) -> Iterator[Any]:
+    """Raises `UndecodableError` for damage, and another `InputError` for a file that is unreadable or unsuitable."""
     from PIL import Image
 
     try:
         with path.open("rb") as file, Image.open(file) as image:
             if image.width * image.height > MAX_PIXELS:
-                raise ValueError("frames are at most 8K")
+                raise InputError("frames are at most 8K")
             yield image
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} cannot be used as a frame ({error}).") from error
+    except (InputError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        # The errors of the operating system have a number, and those of Pillow's decoders have none.
+        sound = isinstance(error, InputError | Image.DecompressionBombError) or getattr(error, "errno", None)
+        raise (InputError if sound else UndecodableError)(f"{path} cannot be used as a frame ({error}).") from error
 
 
-def size(file: Path) -> tuple[int, int]:
-    """Height and width once it is upright, from the header alone."""
-    with _image(file) as image:
-        return (
-            (image.width, image.height)
-            if image.format == "JPEG" and image.getexif().get(ORIENTATION, 1) > 4
-            else (image.height, image.width)
-        )
+def size(files: Sequence[Path]) -> tuple[int, int]:
+    """The upright height and width of the first frame whose header can be read."""
+    for file in files:
+        with suppress(UndecodableError), _image(file) as image:
+            if image.format == "JPEG" and image.getexif().get(ORIENTATION, 1) > 4:
+                return image.width, image.height
+            return image.height, image.width
+    raise InputError(f"{files[0].parent} has no frame that can be decoded, such as {files[0].name}.")
 
 
-def _pictures(files: Sequence[Path], wanted: np.ndarray, picture: Callable[[Any], Any]) -> Iterator[np.ndarray]:
-    for number, repeats in zip(*np.unique(wanted, return_counts=True)):
-        with _image(files[number]) as image:
-            array = np.asarray(picture(image))
-        yield from [array] * repeats
+def _decoded(files: Sequence[Path], wanted: np.ndarray, picture: Callable[[Any], Any]) -> Iterator[Decoded]:
+    """Each wanted frame or, if it is damaged, the nearest sound one before it. At the start, the first sound one."""
+
+    def first_sound(numbers: range) -> Decoded | None:
+        for number in numbers:
+            with suppress(UndecodableError), _image(files[number]) as image:
+                return Decoded(number, np.asarray(picture(image)))
+        return None
+
+    tried = -1
+    for number in np.unique(wanted).tolist():
+        found = first_sound(range(number, tried, -1))
+        if not found and tried < 0:
+            found = first_sound(range(number + 1, len(files)))
+            if not found:
+                return
+        if found:
+            yield found
+        tried = max(tried, number, found.number if found else -1)
 
 
-def decode(files: Sequence[Path], wanted: np.ndarray, size: Sequence[int]) -> Iterator[np.ndarray]:
+def _pictures(
+    files: Sequence[Path], wanted: np.ndarray, edges: np.ndarray, picture: Callable[[Any], Any]
+) -> Iterator[np.ndarray]:
+    for shown in on_display(files[0].parent, _decoded(files, wanted, picture), wanted, edges):
+        yield shown.frame
+
+
+def decode(files: Sequence[Path], wanted: np.ndarray, edges: np.ndarray, size: Sequence[int]) -> Iterator[np.ndarray]:
     """As `video.decode`."""
     from PIL import Image, ImageOps
 
     def picture(image: Any) -> Any:
         if image.mode.startswith(("I", "F")):
-            raise ValueError("colour frames are 8-bit")
+            raise InputError("colour frames are 8-bit")
         return ImageOps.exif_transpose(image).convert("RGB").resize((size[1], size[0]), Image.Resampling.BOX)
 
-    return _pictures(files, wanted, picture)
+    return _pictures(files, wanted, edges, picture)
 
 
-def decode_16(files: Sequence[Path], wanted: np.ndarray) -> Iterator[np.ndarray]:
+def decode_16(files: Sequence[Path], wanted: np.ndarray, edges: np.ndarray) -> Iterator[np.ndarray]:
     """As `video.decode_16`."""
 
     def picture(image: Any) -> np.ndarray:
         if not image.mode.startswith("I"):
-            raise ValueError("depth and infrared frames are 16-bit grey, and this is 8-bit or in colour")
+            raise InputError("depth and infrared frames are 16-bit grey, and this is 8-bit or in colour")
         return np.asarray(image).astype(np.uint16)
 
-    return _pictures(files, wanted, picture)
+    return _pictures(files, wanted, edges, picture)
 
 
 def frames_in(folder: Path, names: Sequence[str] | None = None) -> list[Path]:

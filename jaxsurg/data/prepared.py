@@ -19,7 +19,8 @@ from jaxsurg.data.recording import Dataset, Fold, Recording, Segments, Source
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
+"""Part of the file's name. Raise it when the same dataset would be read differently."""
 KINDS = (Aligned, Dataset, Fold, Lens, RangeVideo, Recording, Rig, Segments, Source, Span, Video)
 AFTER_READING = ("protocol", "k", "validate", "calibrate", "unscored", "score_hz")
 """The options that a run may choose afresh."""

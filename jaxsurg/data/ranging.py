@@ -13,7 +13,7 @@ from jaxsurg.data import images, video
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.frames import Video
 from jaxsurg.data.kinect import Rig, Warp
-from jaxsurg.data.paths import parts_of
+from jaxsurg.data.paths import MissingError, parts_of
 from jaxsurg.data.recording import VIDEO_STREAMS, Recording, Source
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
@@ -37,12 +37,19 @@ class RangeVideo(Video):
 
     @property
     def key(self) -> str:
-        return digest(super().key, self.track, self.rig and astuple(self.rig), self.depth and self.depth.key)
+        return digest(super().key, *self._view(), self.depth and self.depth.key)
+
+    @property
+    def identity(self) -> str:
+        return digest(super().identity, *self._view(), self.depth and self.depth.identity)
+
+    def _view(self) -> tuple[str, tuple | None]:
+        return self.track, astuple(self.rig) if self.rig else None
 
     def _raw(self, times: np.ndarray) -> Iterator[np.ndarray]:
         for path, wanted, edges in self._wanted(times):
             yield from (
-                images.decode_16(images.frames_in(path), wanted)
+                images.decode_16(images.frames_in(path), wanted, edges)
                 if path.is_dir()
                 else video.decode_16(path, wanted, edges, self.track)
             )
@@ -66,9 +73,19 @@ class RangeVideo(Video):
 
 def _header(source: Source, track: str) -> tuple[Path, video.Header]:
     path = parts_of(source.path)[0]
-    return path, video.Header(
-        images.size(images.frames_in(path, source.files)[0]), None, False
-    ) if path.is_dir() else video.header(path, track)
+    if path.is_dir():
+        return path, video.Header(images.size(images.frames_in(path, source.files)), None, False)
+    return path, video.header(path, track)
+
+
+def has_stream(recording: Recording, name: str) -> bool:
+    """Whether the dataset names this stream of a recording, or it is a track of an MKV that the dataset names."""
+    if name in recording.streams:
+        return True
+    if source := recording.source(name):
+        with suppress(MissingError):
+            return video.has_track(parts_of(source.path)[0], TRACKS[name])
+    return False
 
 
 def open_stream(recording: Recording, name: str, hz: float, cache: Cache) -> Video:

@@ -1,21 +1,24 @@
-"""Reading and writing video. The only module that imports PyAV, and it does so on first use."""
+"""Reading and writing video files, with PyAV, which is imported on first use.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+`frame_times.py` tells when each frame is on display, and `decoding.py` which frame each decoded picture is.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsurg.data.recording import MAX_DURATION_S, SLACK_S, TOLERANCE_S, period
+from jaxsurg.data.colour import BT601_TAG, Matrix, assumed_colorspace, is_hd
+from jaxsurg.data.decoding import Track
+from jaxsurg.data.dropped import Decoded, DroppedFramesError, on_display
+from jaxsurg.data.frame_times import declared_duration, read_edges
+from jaxsurg.data.recording import MAX_DURATION_S, SLACK_S, TOLERANCE_S
 from jaxsurg.errors import InputError
 from jaxsurg.storage import on_bucket
 
 MAX_PIXELS = 8192 * 4320
-INDEXED = ("mov", "matroska")
-"""The containers in which every packet has its display time, and seeking is exact."""
-RUN_UP_S = 10.0
-"""How far before the first wanted frame decoding starts, for streams that refresh a picture gradually."""
 TRACKS = ("COLOR", "DEPTH", "IR")
 """The titles of an Azure Kinect's tracks. Of any other file, the first video track is read."""
 
@@ -29,6 +32,8 @@ class Header(NamedTuple):
     """Height and width."""
     calibration: bytes | None
     kinect: bool
+    first_keyframe: int = 0
+    """The number of the first frame that can be decoded, which is above 0 if the file starts between keyframes."""
 
 
 def _titled(container: Any) -> dict[str, Any]:
@@ -58,12 +63,20 @@ def _open(path: Path, track: str) -> Iterator[tuple[Any, Any]]:
         raise InputError(f"{path} is truncated, damaged or not a video ({error.strerror}).") from error
 
 
-def _declared_duration(container: Any, stream: Any) -> float:
-    if stream.frames and stream.average_rate and container.format.name == "avi":
-        return float(stream.frames / stream.average_rate)
-    if stream.duration:
-        return float(stream.duration * stream.time_base)
-    return (container.duration or 0) / 1e6 if len(container.streams) == 1 or _titled(container) else 0.0
+def _kinect_leader(container: Any) -> Any | None:
+    return next(iter(_titled(container).values()), None)
+
+
+def _track(path: Path, container: Any, stream: Any) -> Track:
+    # A Kinect's other tracks take the times of its first, so their own timestamps do not tell a frame's number.
+    return Track(path, container, stream, by_time=_kinect_leader(container) in (None, stream))
+
+
+def has_track(path: Path, track: str) -> bool:
+    """Whether the file has an Azure Kinect's track of this title. One that cannot be opened has none."""
+    with suppress(InputError, OSError), _open(path, track) as (container, _):
+        return track in _titled(container)
+    return False
 
 
 def header(path: Path, track: str = "COLOR") -> Header:
@@ -72,107 +85,85 @@ def header(path: Path, track: str = "COLOR") -> Header:
         width, height = stream.codec_context.width, stream.codec_context.height
         if width * height > MAX_PIXELS:
             raise InputError(f"{path} has {width}x{height} frames, and the limit is 8K (8192x4320).")
-        if (declared := _declared_duration(container, stream)) > MAX_DURATION_S:
+        if (declared := declared_duration(path, container, stream)) > MAX_DURATION_S:
             raise InputError(f"{path} lasts {declared / 3600:.1f} hours, and the limit is 24.")
         attached = {each.name: each.data for each in container.streams.attachments}
-        return Header((height, width), attached.get("calibration.json"), bool(_titled(container)))
+        first_keyframe = _track(path, container, stream).first_keyframe
+        return Header((height, width), attached.get("calibration.json"), bool(_titled(container)), first_keyframe)
 
 
 def upright_size(path: Path) -> tuple[int, int]:
     with _open(path, "COLOR") as (container, stream):
-        for frame in container.decode(stream):
-            return (frame.width, frame.height) if round(frame.rotation / 90) % 2 else (frame.height, frame.width)
-    raise InputError(f"{path} has no frame that can be decoded.")
-
-
-def _paired(times: np.ndarray, leading: np.ndarray) -> np.ndarray:
-    """The sensors of one capture fire a moment apart, so a frame takes the time of the leading track's nearest."""
-    nearest = leading[((leading[1:] + leading[:-1]) / 2).searchsorted(times)]
-    return np.where(np.abs(nearest - times) < max(period(leading) * 0.49, SLACK_S), nearest, times)
+        frame = _track(path, container, stream).first_frame()
+        if frame is None:
+            raise InputError(f"{path} has no frame that can be decoded.")
+        return (frame.width, frame.height) if round(frame.rotation / 90) % 2 else (frame.height, frame.width)
 
 
 def frame_edges(path: Path, track: str = "COLOR") -> np.ndarray:
-    """When each frame appears, and then when the last one ends. Decodes nothing.
+    """When each frame appears, and then when the last one ends. It decodes nothing.
 
-    Times count from the first frame of the file's leading track, which is the colour if it has several.
+    Times are those that a player shows. They count from the first frame, even one that cannot be decoded, or from the
+    sound if that starts earlier. All tracks of an Azure Kinect count from the first frame of the leading one.
+    A file that is truncated, or joined from several, is refused.
     """
     with _open(path, track) as (container, stream):
-        declared, first = _declared_duration(container, stream), next(iter(_titled(container).values()), stream)
-        stamps: dict[int, list] = {first.index: [], stream.index: []}
-        damaged = False
-        for packet in container.demux(*(container.streams[index] for index in stamps)):
-            if packet.size and not packet.is_discard:
-                # AVI stores no display times, only one slot per frame, which is what dts counts.
-                untimed = packet.pts is None or container.format.name == "avi"
-                stamps[packet.stream.index].append(packet.dts if untimed else packet.pts)
-                damaged |= packet.is_corrupt
-        if not all(each and None not in each for each in stamps.values()):
-            raise InputError(f"{path} has no frames with timestamps. If it is a raw stream, put it in an MP4.")
-        leading, times = (np.sort(np.array(stamps[s.index], np.float64)) * float(s.time_base) for s in (first, stream))
-        times = times if first is stream else _paired(times, leading)
-        # Tracks that end about together end at once, so that they stay in step over consecutive parts.
-        last = max(leading[-1], times[-1]) if leading[-1] - times[-1] < TOLERANCE_S else times[-1]
-        end = last + (period(times) or 1 / float(stream.guessed_rate or 1))
-        if damaged or max(end, end - times[0]) < declared - min(TOLERANCE_S, declared / 10):
-            raise InputError(f"{path} is truncated or damaged: its frames end at {end:.1f} s of {declared:.1f} s.")
-    return np.append(times, end) - leading[0]
+        return read_edges(path, container, stream, _kinect_leader(container))
 
 
-def _numbered(container: Any, stream: Any, wanted: np.ndarray, edges: np.ndarray) -> Iterator[tuple[int, Any]]:
-    """Decoded frames with their numbers.
+def _frames_on_display(
+    path: Path, wanted: np.ndarray, edges: np.ndarray, title: str, threads: int
+) -> Iterator[Decoded]:
+    """A frame for each wanted number. Until it meets damage, it decodes no more than those frames need."""
+    import av
 
-    They are counted, and matched by time where the container keeps display times, so that one the decoder drops does
-    not shift the rest. Where it can be told that no wanted frame depends on a frame, that one is not decoded.
-    """
-    context, needed = stream.codec_context, set(wanted.tolist())
-    if context.codec.intra_only:
-        context.thread_type = "SLICE"  # Threads on whole frames would give each one late.
-        packets = (p for p in container.demux(stream) if p.size and not p.is_discard)
-        yield from ((n, frame) for n, packet in enumerate(packets) if n in needed for frame in packet.decode())
+    done = 0
+    with _open(path, title) as (container, stream), suppress(av.FFmpegError, DroppedFramesError):
+        track = _track(path, container, stream)
+        decoded = track.decode(wanted, edges, threads, tolerant=False)
+        for shown in on_display(path, decoded, wanted, edges, track.first_keyframe):
+            if shown.number < wanted[done] - 1:
+                break  # The frame is missing, and those that could stand in for it may have been skipped.
+            done += 1
+            yield shown
+    if done == len(wanted):
         return
-    timed, zero, number = container.format.name != "avi" and not _titled(container), None, -1
-    exact = timed and container.format.name.startswith(INDEXED) and np.diff(edges).min() > 2 * SLACK_S
-
-    def place(pts: int) -> int:
-        return int(edges.searchsorted((pts - (zero or 0)) * tick - SLACK_S))
-
-    tick, context.thread_type = float(stream.time_base), "AUTO"
-    if exact and (start_s := edges[wanted[0]] - RUN_UP_S) > 0 and (first := next(container.decode(stream), None)):
-        zero = first.pts
-        container.seek(zero + int(start_s / tick), stream=stream)
-    for packet in container.demux(stream):
-        spare = exact and zero is not None and packet.pts is not None and place(packet.pts) not in needed
-        context.skip_frame = "NONREF" if spare and context.name in ("h264", "hevc") else "DEFAULT"
-        for frame in packet.decode():
-            number += 1
-            if timed and frame.pts is not None:
-                zero = frame.pts if zero is None else zero
-                number = max(number, place(frame.pts))
-            yield number, frame
+    # It goes on with every frame and with one thread, since an error in one thread loses the frames of others too.
+    with _open(path, title) as (container, stream):
+        track = _track(path, container, stream)
+        earliest = edges.searchsorted(edges[wanted[done]] - TOLERANCE_S - SLACK_S)
+        decoded = track.decode(np.arange(earliest, len(edges) - 1), edges, threads=1, tolerant=True)
+        yield from on_display(path, decoded, wanted[done:], edges, track.first_keyframe)
 
 
 def _pictures(
-    path: Path, wanted: np.ndarray, edges: np.ndarray, track: str, picture: Any, threads: int = 1
+    path: Path,
+    wanted: np.ndarray,
+    edges: np.ndarray,
+    track: str,
+    picture: Callable[[Any], np.ndarray],
+    threads: int = 1,
 ) -> Iterator[np.ndarray]:
-    with _open(path, track) as (container, stream):
-        done, number, frame, stream.codec_context.thread_count = 0, -1, None, threads
-        for number, frame in _numbered(container, stream, wanted, edges):
-            if repeats := int(wanted.searchsorted(number, side="right")) - done:
-                done += repeats
-                yield from [picture(frame)] * repeats
-            if done == len(wanted):
-                return
-        if frame is None or edges[wanted[-1]] - edges[number] > TOLERANCE_S:
-            raise InputError(f"{path} is damaged: decoding stops at {edges[number + 1]:.1f} s of {edges[-1]:.1f} s.")
-        yield from [picture(frame)] * (len(wanted) - done)
+    """Converts each frame once, however often it is wanted."""
+    number = None
+    for shown in _frames_on_display(path, wanted, edges, track, threads):
+        if shown.number != number:
+            number, image = shown.number, picture(shown.frame)
+        yield image
 
 
 def decode(
-    path: Path, wanted: np.ndarray, edges: np.ndarray, size: Sequence[int], threads: int = 1
+    path: Path,
+    wanted: np.ndarray,
+    edges: np.ndarray,
+    size: Sequence[int],
+    threads: int = 1,
+    untagged_hd: Matrix = "bt709",
 ) -> Iterator[np.ndarray]:
     """The frames with the ascending numbers `wanted`, upright, as RGB of `size` (height, width).
 
-    `edges` are the file's `frame_edges`.
+    `edges` are the file's `frame_edges`. A frame that cannot be decoded counts as dropped, as `on_display` describes.
+    `untagged_hd` is the colour matrix of HD video that does not name its own.
     """
     from av.video.reformatter import VideoReformatter
 
@@ -181,7 +172,8 @@ def decode(
     def picture(frame: Any) -> np.ndarray:
         turns = round(frame.rotation / 90) % 4
         height, width = size[::-1] if turns % 2 else size
-        small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+        matrix = assumed_colorspace(frame, untagged_hd)
+        small = reformatter.reformat(frame, width, height, "rgb24", matrix, interpolation="AREA", threads=1)
         return np.rot90(small.to_ndarray(), turns)
 
     return _pictures(path, wanted, edges, "COLOR", picture, threads)
@@ -214,6 +206,10 @@ def write_tracks(
                 stream: Any = container.add_stream(codec[0], fps, options=codec[1] | {"threads": "1"})
                 stream.height, stream.width = image.shape[:2]
                 stream.pix_fmt = "yuv420p" if image.ndim == 3 else "gray16le"
+                if image.ndim == 3 and is_hd(*image.shape[:2]):
+                    stream.codec_context.colorspace = (
+                        BT601_TAG  # PyAV converts with it, and readers would assume BT.709.
+                    )
                 stream.metadata.update({"title": title} if title else {})
                 streams[title] = stream
             if attached:
