@@ -9,9 +9,11 @@ from typing import Any
 from jaxsurg import options
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.checks import Checked, check_dataset
+from jaxsurg.data.checks import Checked, check_dataset, streams_of
 from jaxsurg.data.config import DataConfig
+from jaxsurg.data.ranging import has_stream
 from jaxsurg.data.readers import open_dataset
+from jaxsurg.data.recording import Dataset
 from jaxsurg.errors import InputError
 from jaxsurg.storage import as_path
 
@@ -45,6 +47,14 @@ def _notes(data: Checked, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield "The dataset names no groups, so each recording counts as another surgeon or case."
 
 
+def _streams_in(dataset: Dataset) -> tuple[Any, ...]:
+    """The streams that any recording has, with an Azure Kinect's depth and infrared tracks."""
+    present = {"video" if name == "features" else name for r in dataset.recordings for name in r.streams}
+    if "features" not in streams_of(dataset, DataConfig()):  # Beside ready-made features, no MKV is read.
+        present |= {name for name in ("depth", "ir") if any(has_stream(r, name) for r in dataset.recordings)}
+    return tuple(name for name in ("video", "kinematics", "depth", "ir", "boxes") if name in present)
+
+
 def check(
     folder: Path | str,
     config: DataConfig | None = None,
@@ -55,16 +65,15 @@ def check(
 ) -> dict[str, Any]:
     """Opens a dataset as `train` would, and lists its "recordings", "classes", "folds", "notes" and "problems".
 
-    It looks at the streams that the dataset has, or those of them that `config` chooses.
+    It looks at the streams that the dataset has, or at those that `config` chooses.
     `picture` names a file for a timeline.
     """
     config = config or DataConfig()
     if faults := list(options.faults(config, "data.")):
         raise InputError("\n".join(faults))
     dataset = open_dataset(folder, config).without(exclude)
-    present = {"video" if name == "features" else name for r in dataset.recordings for name in r.streams}
-    wanted = (*config.streams, "depth", "ir", "boxes") if config.streams == DataConfig().streams else config.streams
-    config = replace(config, streams=tuple(name for name in wanted if name in present) or config.streams)
+    if config.streams == DataConfig().streams:
+        config = replace(config, streams=_streams_in(dataset) or config.streams)
     data = check_dataset(dataset, config, Cache(cache))
     rows, classes = [], dict.fromkeys(data.classes(list(data.recordings)), 0.0)
     for r in data.recordings.values():

@@ -18,6 +18,7 @@ from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Recording, Source
 from jaxsurg.data.simulators import sensors
 from jaxsurg.data.simulators.room import Camera, Thing
+from jaxsurg.evaluation.overview import check
 
 CALIBRATION = sensors._calibration()
 
@@ -140,3 +141,21 @@ def test_views_that_could_leak_are_refused(tmp_path, rows, cause):
     (tmp_path / "manifest.csv").write_text(rows)
     with pytest.raises(InputError, match=cause):
         open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("config", [DataConfig(), DataConfig(("video", "depth")), DataConfig(("depth",))])
+def test_check_opens_the_depth_track_of_a_recording_that_is_named_as_video(tmp_path, cache, config):
+    for shade, (name, depth_frames) in enumerate({"short": 20, "none": 0, "whole": 40}.items()):
+        colour = {"COLOR": np.full((16, 16, 3), 50 * shade, np.uint8)}
+        both = colour | {"DEPTH": np.full((16, 16), 1000 + shade, np.uint16)}
+        video.write_tracks(tmp_path / f"{name}.mkv", [both] * depth_frames + [colour] * (40 - depth_frames), 5)
+    (tmp_path / "labels.csv").write_text("start_s,end_s,label\n0,4,cut\n4,8,sew\n")
+    rows = [f"{name},{name}.mkv,labels.csv" for name in ("short", "none", "whole")]
+    (tmp_path / "manifest.csv").write_text("\n".join(["id,video,labels", *rows]))
+    problems = [p["message"] for p in check(tmp_path, config, cache=cache.folder)["problems"] if ".mkv" in p["message"]]
+    assert len(problems) == 2 and "end at 4.0 s of 8.0 s" in problems[0] and "no DEPTH track" in problems[1]
+
+
+def test_check_reports_a_chosen_stream_that_the_dataset_lacks(simulated, cache):
+    problems = check(simulated, DataConfig(("video", "depth")), cache=cache.folder)["problems"]
+    assert {problem["message"] for problem in problems} == {"it has no depth stream."}
