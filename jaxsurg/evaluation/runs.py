@@ -25,10 +25,11 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """Options that format 1 lacked, and whose defaults would change what such a run does, are set as it had them."""
+    """Options that were added since, and whose defaults would change what the run does, are set as it had them."""
     config = read_versioned(folder / "config.json")
     if config["format"] == 1 and "augment" in config:
         config["augment"]["hide_kinematics"], config["prior"], config["vote"] = 0.0, {"enabled": False}, False
+    config["data"].setdefault("untagged_hd", "bt601")
     return config
 
 

@@ -13,6 +13,7 @@ from jaxsurg import options
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
 from jaxsurg.errors import InputError
+from jaxsurg.evaluation.runs import read_config
 from jaxsurg.methods import results
 from jaxsurg.methods.calibrate import calibrate
 from jaxsurg.methods.configs import load_config, require_valid
@@ -59,6 +60,7 @@ class Experiment:
         self, configs: Mapping[str, Config], engine: Engine
     ) -> tuple[Checked, list[Member], list[Member], Job | None]:
         """The data, all members, those that are left, and their job. It writes nothing into a run."""
+        configs = _with_stored_matrix(configs, engine)
         config, hosts = next(iter(configs.values())), engine.hosts
         hosts.require_same(
             [[asdict(each) for each in configs.values()], self.folds, self.seeds, self.exclude], DIFFERENT
@@ -78,9 +80,11 @@ class Experiment:
 
     def run(self, configs: Mapping[str, Config], out: Path) -> dict[str, dict[str, Any]]:
         """Trains configs that differ only in their `numbers` as members of one job, each into a folder of `out`."""
-        engine, config = self.engine(out), next(iter(configs.values()))
+        engine = self.engine(out)
         hosts, log = engine.hosts, engine.log
         with stopping.as_exceptions(), hosts.together(), ExitStack() as cleanup:
+            configs = _with_stored_matrix(configs, engine)
+            config = next(iter(configs.values()))
             data, members, pending, job = self.plan(configs, engine)
             hosts.require_same(described := {fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
             _introduce(data, job, engine)
@@ -118,6 +122,19 @@ class Experiment:
                 )
 
             return {run: hosts.from_lead(partial(conclude, run)) for run in configs}
+
+
+def _with_stored_matrix(configs: Mapping[str, Config], engine: Engine) -> Mapping[str, Config]:
+    """Runs that began by reading untagged HD video as BT.601 go on so, and the command that began them resumes them."""
+
+    def began_with_bt601() -> bool:
+        begun = [engine.folder / run for run in configs if (engine.folder / run / "config.json").exists()]
+        return any(read_config(folder)["data"]["untagged_hd"] == "bt601" for folder in begun)
+
+    if not engine.hosts.from_lead(began_with_bt601) or all(c.data.untagged_hd == "bt601" for c in configs.values()):
+        return configs
+    engine.log.say("Any untagged HD video is read as BT.601, as it was when this run began.")
+    return {run: options.changed(each, {"data.untagged_hd": "bt601"}) for run, each in configs.items()}
 
 
 def _in_full(config: Config, stored: Mapping[str, Any]) -> Mapping[str, Any]:
