@@ -94,8 +94,8 @@ class Aligned:
 
     def key(self, fold: str) -> str:
         """A hash of all that a fold takes from this recording."""
-        inputs = self.video and self.video.key, self.kinematics, self.features and self.features[fold].stem
-        others = [video.key for name, video in self.videos.items() if name != "video"]
+        inputs = self.video and self.video.identity, self.kinematics, self.features and self.features[fold].stem
+        others = [video.identity for name, video in self.videos.items() if name != "video"]
         return digest(
             inputs,
             self.labels.starts,
@@ -206,6 +206,9 @@ def align(
                 aligned.problems.append(f"{error.filename}: {error.strerror}.")
         elif name != "labels":
             aligned.problems.append(f"it has no {name} stream.")
+    if aligned.video:
+        aligned.videos["video"] = replace(aligned.video, untagged_hd=config.untagged_hd)
+        aligned.notes += aligned.video.notes()
     for name, times in (aligned.sampled or {}).items():
         aligned.gaps[name] = np.abs(aligned.times - times[latest(times, aligned.times)]) > TOLERANCE_S
     spans = sorted(aligned.spans.values(), key=lambda span: span.end_s)

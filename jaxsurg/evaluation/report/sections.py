@@ -222,7 +222,7 @@ def frames(entry: Entry, data: Mapping[str, Any], folder: Path) -> Section:
             if label not in images and label not in middles and len(images) + len(middles) < MOST_EXAMPLES:
                 middles[label] = (start + end) / 2
         if middles and pair.recording in sources:
-            video = Video.open(sources[pair.recording], data["hz"], cache)
+            video = Video.open(sources[pair.recording], data["hz"], cache, untagged_hd=data["untagged_hd"])
             images |= zip(middles, video.frames((144, 192), np.array(list(middles.values()))))
     drawn = {"frames": figures.examples(images)} if images else {}
     return Section(
