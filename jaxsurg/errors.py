@@ -7,8 +7,20 @@ class InputError(Exception):
     """Bad input. The message names the file or option and the cause, and commands print it without a traceback."""
 
 
+class ConflictError(InputError):
+    """Going on would lose a file, or mix a run with other labels. It stops a whole sweep, not only one variant."""
+
+
 class Terminated(KeyboardInterrupt):
     """The process was sent SIGTERM."""
+
+    status = 143
+
+
+class HungUp(Terminated):
+    """The process was sent SIGHUP, as when its terminal is closed."""
+
+    status = 129
 
 
 class Problem(NamedTuple):

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,20 @@ def as_path(where: Path | str) -> Path:
     except Exception as error:  # Each kind of bucket has errors of its own.
         raise InputError(f"{where} cannot be reached: {error}") from error
     return path
+
+
+class CacheFolders(NamedTuple):
+    local: Path
+    bucket: Path | None
+
+
+def cache_folders(folder: Path | str | None) -> CacheFolders:
+    """Where a cache is. If it is on a bucket, the default folder holds this host's copies."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaxsurg")
+    given = as_path(folder or os.environ.get("JAXSURG_CACHE") or default)
+    if on_bucket(given):
+        return CacheFolders(default.expanduser().absolute(), given)
+    return CacheFolders(given.expanduser().absolute(), None)
 
 
 def make_folder(path: Path) -> None:

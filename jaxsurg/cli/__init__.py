@@ -3,10 +3,12 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from jaxsurg import __version__
 from jaxsurg.cli import check, convert, detect, export, predict, prepare, report, robustness, score, sweep, train
 from jaxsurg.errors import InputError, Terminated
+from jaxsurg.training import stopping
 
 COMMANDS = {
     "train": train,
@@ -23,6 +25,17 @@ COMMANDS = {
 }
 
 
+def _remove_abandoned_frames(args: argparse.Namespace) -> None:
+    """Any command deletes what a killed `predict` left, also one that has no use for the cache."""
+    from jaxsurg.data.cache import SCRATCH
+    from jaxsurg.scratch import remove_abandoned
+    from jaxsurg.storage import cache_folders
+
+    for cache in {None, getattr(args, "cache", None)}:
+        with suppress(InputError, OSError):  # A command that does need the cache reports what is wrong with it.
+            remove_abandoned(cache_folders(cache).local, SCRATCH)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 1 for problems that `check` found, 2 for bad input, 3 if a member diverged."""
     parser = argparse.ArgumentParser(prog="jaxsurg", description="Surgical workflow recognition in JAX.")
@@ -35,7 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if unknown and not hasattr(COMMANDS[args.command], "TAKES_OVERRIDES"):
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
-        return COMMANDS[args.command].run(args)
+        with stopping.as_exceptions():
+            _remove_abandoned_frames(args)
+            return COMMANDS[args.command].run(args)
     except InputError as error:
         print(f"jaxsurg: {error}", file=sys.stderr)
     except BrokenPipeError:
@@ -43,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"jaxsurg: {error.filename or 'a file could not be written'}: {error.strerror or error}", file=sys.stderr)
     except KeyboardInterrupt as error:
-        print("jaxsurg: interrupted.", file=sys.stderr)
-        return 143 if isinstance(error, Terminated) else 130
+        with suppress(OSError):  # After SIGHUP there may be no terminal.
+            print("jaxsurg: interrupted.", file=sys.stderr)
+        return error.status if isinstance(error, Terminated) else 130
     return 2

@@ -1,9 +1,7 @@
 """The cache that runs share. Entries are named by the content and settings that they come from, and written whole."""
 
 import hashlib
-import os
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,14 +10,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from jaxsurg.scratch import has_lock, remove_abandoned, scratch_folder
 from jaxsurg.storage import (
     PARTIAL,
-    as_path,
     atomic,
+    cache_folders,
     copy,
     digest,
     fingerprint,
-    on_bucket,
     read_format,
     write_array,
     write_json,
@@ -31,6 +29,8 @@ FORMAT = 1
 SCRATCH = "scratch-"
 REMEMBERED_BYTES = 2**20
 ABANDONED_AFTER_S = 24 * 3600
+SCRATCH_CONTENT = ("jaxsurg-cache.json", "frames", "checkpoint*")
+"""One of these tells a scratch folder from a folder of the user's that has a similar name."""
 
 
 class Cache:
@@ -40,16 +40,14 @@ class Cache:
     """
 
     def __init__(self, folder: Path | str | None = None) -> None:
-        default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaxsurg")
-        given = as_path(folder or os.environ.get("JAXSURG_CACHE") or default)
-        self.bucket = given if on_bucket(given) else None
-        self.folder = (default if self.bucket else given).expanduser().absolute()
+        self.folder, self.bucket = cache_folders(folder)
         # It holds frames of patients, so it starts private.
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for file in dict.fromkeys(folder / "jaxsurg-cache.json" for folder in (self.bucket, self.folder) if folder):
             if not file.exists():
                 write_json(file, {"format": FORMAT})
             read_format(file, FORMAT, "Upgrade it, or give another --cache.")
+        remove_abandoned(self.folder, SCRATCH)
 
     def entry(self, kind: str, key: str, suffix: str = ".npy") -> Path:
         return self.folder / kind / f"{key}{suffix}"
@@ -92,18 +90,27 @@ class Cache:
         return np.load(path)
 
     def tidy(self) -> None:
-        """Deletes the scratch files of runs that were killed."""
+        """Deletes the scratch files of runs that were killed. Those that have no lock are given a day."""
+        remove_abandoned(self.folder, SCRATCH)
         for path in (*self.folder.glob(f"*/{PARTIAL}"), *self.folder.glob(f"{SCRATCH}*")):
             with suppress(OSError):
-                if time.time() - path.stat().st_mtime > ABANDONED_AFTER_S:
-                    (shutil.rmtree if path.is_dir() else os.unlink)(path)
+                if time.time() - path.stat().st_mtime <= ABANDONED_AFTER_S:
+                    continue
+                if path.match(PARTIAL) and path.is_file():
+                    path.unlink()
+                elif path.match(PARTIAL) or _is_scratch_without_lock(path):
+                    shutil.rmtree(path)
 
     @contextmanager
     def scratch(self) -> Iterator["Cache"]:
         """An empty cache on the same disk, which is deleted afterwards."""
         self.tidy()
-        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=self.folder) as folder:
+        with scratch_folder(self.folder, SCRATCH) as folder:
             yield Cache(folder)
+
+
+def _is_scratch_without_lock(folder: Path) -> bool:
+    return not has_lock(folder) and any(any(folder.glob(name)) for name in SCRATCH_CONTENT)
 
 
 def write_rows(path: Path, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[np.ndarray]) -> None:

@@ -19,7 +19,7 @@ from jaxsurg.methods.early import EarlyConfig
 from jaxsurg.methods.method import Config
 from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, require_space
-from jaxsurg.training import devices
+from jaxsurg.training import devices, stopping
 
 
 def _is_fused(streams: Mapping[str, Any]) -> bool:
@@ -69,12 +69,12 @@ def opened(
     cache: Path | str | None,
     log: Log,
 ) -> Iterator[tuple[Aligned, Cache]]:
-    """A new recording, decoded into a cache that is deleted afterwards."""
+    """A new recording, decoded into a cache that is deleted afterwards, also if a signal stops the process."""
     first, given = next(iter(members.values())), _recording(run, members, files, hz, offsets)
     data, size = replace(config.data, columns=tuple(first["columns"])), config.frame_size
     shared, folds = Cache(cache), list(dict.fromkeys(fold_and_seed(member)[0] for member in members))
     devices.configure(shared.folder / "compiled")
-    with shared.scratch() as scratch:
+    with stopping.as_exceptions(keep_handlers=True), shared.scratch() as scratch:
         streams = [name for name in first["streams"] if given.source(name)]
         recording = align(given, streams, data, folds, scratch, gaps_allowed=_is_fused(first["streams"]))
         recording.gaps |= {name: np.ones(recording.steps, bool) for name in first["streams"] if name not in streams}
