@@ -17,6 +17,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--json", action="store_true")
     shared.declare_exclude(parser)
     add("--picture", metavar="FILE", help="for the timeline (default: runs/check-DIR.png; none with --json)")
+    shared.declare_overwrite(parser)
     shared.declare_cache(parser)
 
 
@@ -31,7 +32,9 @@ def run(args: Namespace) -> int:
 
     picture = args.picture or (None if args.json else Path("runs", f"check-{Path(args.folder).resolve().name}.png"))
     config = override(Options(DataConfig()), args.overrides).data
-    found = check(args.folder, config, exclude=args.exclude, picture=picture, cache=args.cache)
+    found = check(
+        args.folder, config, exclude=args.exclude, picture=picture, cache=args.cache, overwrite=args.overwrite
+    )
     if args.json:
         print_json(found)
         return int(bool(found["problems"]))

@@ -2,15 +2,18 @@
 
 from argparse import ArgumentParser, Namespace
 
+from jaxsurg.cli import shared
+
 
 def declare(parser: ArgumentParser) -> None:
     parser.add_argument("weights", metavar="WEIGHTS", help="such as X3D_M.pyth")
     parser.add_argument("--out", required=True, metavar="FILE", help="such as x3d_m.safetensors")
+    shared.declare_overwrite(parser)
 
 
 def run(args: Namespace) -> int:
     from jaxsurg.methods.sensors.convert import convert
 
-    name = convert(args.weights, args.out)
+    name = convert(args.weights, args.out, overwrite=args.overwrite)
     print(f"{args.out} holds {name}. Train from it with --weights.{name}.")
     return 0

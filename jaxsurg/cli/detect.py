@@ -9,6 +9,7 @@ def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("video", metavar="VIDEO", help="a file, a quoted glob of its parts, or a folder of frames")
     add("--out", required=True, metavar="CSV")
+    shared.declare_overwrite(parser)
     add("--hz", type=float, metavar="N", help="frames to look at in a second (default: 1)")
     add("--most-people", type=int, metavar="N", help="in a frame; the surest are kept (default: 8)")
     add("--threshold", type=float, metavar="P", help="the least score of a box (default: 0.7)")
@@ -20,7 +21,7 @@ def declare(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from jaxsurg.data.detect import detect
 
-    names = "hz", "most_people", "threshold", "model", "source_hz", "cache"
+    names = "hz", "most_people", "threshold", "model", "source_hz", "cache", "overwrite"
     count = detect(
         args.video, args.out, **{name: value for name in names if (value := getattr(args, name)) is not None}
     )

@@ -7,7 +7,8 @@ from jaxsurg.cli import shared
 
 def declare(parser: ArgumentParser) -> None:
     shared.declare_models(parser)
-    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder, or an earlier export")
+    shared.declare_overwrite(parser)
     limit = "the longest recording, for a model that sees one whole (default: 3600)"
     parser.add_argument("--longest-s", type=float, default=3600.0, metavar="S", help=limit)
 
@@ -16,7 +17,9 @@ def run(args: Namespace) -> int:
     from jaxsurg.methods.export import export
 
     about = export(
-        args.run, args.out, **{name: getattr(args, name) for name in ("fold", "seed", "longest_s", "config")}
+        args.run,
+        args.out,
+        **{name: getattr(args, name) for name in ("fold", "seed", "longest_s", "config", "overwrite")},
     )
     print(
         f"{args.out}: {len(about['members'])} models, which take {' and '.join(about['inputs'])} at {about['hz']:g} Hz."

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from jaxsurg.cli import shared
-from jaxsurg.errors import InputError
 
 STREAMS = ("video", "depth", "ir", "kinematics", "boxes", "features")
 
@@ -16,6 +15,7 @@ def declare(parser: ArgumentParser) -> None:
         add(f"--{stream}-offset-s", type=float, metavar="S", help="when it starts, on the recording's clock")
     add("--calibration", metavar="F", help="an Azure Kinect's calibration.json, if the recording holds none")
     add("--out", required=True, metavar="CSV")
+    shared.declare_overwrite(parser)
     add("--start-s", type=float, metavar="S", help="for early recognition, when the process starts (default: 0)")
     add("--online", action="store_true", help="print each answer, which has seen nothing later; needs an online run")
     add("--abstain", type=float, default=0.0, metavar="P", help="write - for the label where confidence is below P")
@@ -24,16 +24,17 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from jaxsurg.evaluation.predictions import prediction_output
     from jaxsurg.methods.model import load
     from jaxsurg.storage import as_path
 
     files = {stream: getattr(args, stream) for stream in (*STREAMS, "calibration")}
-    if (out := as_path(args.out)).is_dir() or out.resolve() in [
-        as_path(path).resolve() for path in files.values() if path
-    ]:
-        raise InputError(f"--out {args.out} is a folder or one of the inputs. Name a new CSV file.")
     offsets = {stream: s for stream in STREAMS if (s := getattr(args, f"{stream}_offset_s")) is not None}
     model, options = load(args.run, args.fold, args.seed, args.config), ("start_s", "online", "abstain", "hz", "cache")
+    inputs = model.input_files(files.values())
+    if args.config:
+        inputs.append(as_path(args.config))
+    prediction_output(as_path(args.out), inputs, args.overwrite).require_replaceable()
     prediction = model.predict(
         **files, **{name: getattr(args, name) for name in options}, offsets_s=offsets, quiet=False
     )
@@ -41,7 +42,7 @@ def run(args: Namespace) -> int:
         zip(prediction.times, prediction.labels, prediction.confidence) if args.online else ()
     ):
         print(f"{time:8.1f} s  {confidence:4.0%}  {label}")
-    prediction.to_csv(args.out)
+    prediction.to_csv(args.out, overwrite=args.overwrite)
     kind = "online" if model.config.online else "offline"
     print(
         f"{args.out}: {len(prediction.times)} steps at {prediction.hz:g} Hz, from {len(model.members)} {kind} models."

@@ -13,6 +13,12 @@ def declare_exclude(parser: ArgumentParser) -> None:
     )
 
 
+def declare_overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace files that were edited or are not jaxsurg's, but no input"
+    )
+
+
 def declare_own_model(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config", metavar="FILE", help="the config file that defines the run's model, if it is your own"

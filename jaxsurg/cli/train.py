@@ -15,6 +15,7 @@ def declare_run(parser: ArgumentParser, config: str) -> None:
     add("--config", required=True, metavar="FILE|NAME", help=config)
     add("--data", metavar="DIR", help="a dataset as downloaded, or a manifest's folder (default: a demo)")
     add("--out", metavar="DIR", help="a folder, or a URL such as gs://bucket/run (default: one in runs/)")
+    shared.declare_overwrite(parser)
     add("--folds", nargs="+", metavar="NAME", help="only these folds")
     shared.declare_exclude(parser)
     shared.declare_cache(parser)
@@ -23,7 +24,8 @@ def declare_run(parser: ArgumentParser, config: str) -> None:
 
 
 def run_options(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("folds", "seeds", "exclude", "cache", "stack", "checkpoint_s")}
+    names = "folds", "seeds", "exclude", "cache", "stack", "checkpoint_s", "overwrite"
+    return {name: getattr(args, name) for name in names}
 
 
 def default_name(args: Namespace) -> str:

@@ -8,8 +8,10 @@ import numpy as np
 
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.frames import Video
+from jaxsurg.data.input_files import stream_files
 from jaxsurg.data.recording import Source
 from jaxsurg.errors import InputError
+from jaxsurg.outputs import OutputFile, require_csv_name, require_not_inputs
 from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, write_text
 
@@ -57,18 +59,21 @@ def detect(
     source_hz: float | None = None,
     cache: Path | str | None = None,
     quiet: bool = False,
+    overwrite: bool = False,
 ) -> int:
     """Writes time_s,x1,y1,x2,y2,score for the surest `most_people` in `hz` frames a second, and returns how many boxes.
 
-    `source_hz` is the rate of a folder of frames.
+    `source_hz` is the rate of a folder of frames. `overwrite` replaces `out` even if it is no unedited detection.
     """
     video, out, log = as_path(video), as_path(out), Log(quiet)
     if not (0 < hz <= 120 and most_people > 0 and 0 <= threshold < 1 and 0 < (source_hz or 1) < np.inf):
         raise InputError(
             "--hz is above 0 and at most 120, --most-people is at least 1, and --threshold is from 0 to 1."
         )
-    if out.is_dir() or out.resolve() == video.resolve():
-        raise InputError(f"--out {out} is a folder or the video. Name a new CSV file.")
+    output = OutputFile(out, "detection", stream_files([video]), overwrite)
+    require_not_inputs([out], output.inputs)
+    require_csv_name(out)
+    output.require_replaceable()
     opened = Video.open(Source(video, source_hz), hz, store := Cache(cache))
     size, (detector, batch) = opened.size(store), load_detector(model)
     frames = opened.frames(np.maximum(size * min(LONGEST_SIDE / size.max(), 1), 1).astype(int).tolist())
@@ -84,7 +89,8 @@ def detect(
                 rows += [f"{step / hz:.4f},{each}" for each in cells or [",,,,"]]
                 crowded, step = crowded + (len(found) > most_people), step + 1
             advance(len(block))
-    write_text(out, "\n".join([*rows, ""]))
+    with output.replacing() as scratch:
+        write_text(scratch, "\n".join([*rows, ""]))
     if crowded:
         log.say(f"{crowded} frames had more than {most_people} people, and only the surest were kept.")
     return sum(not row.endswith(",") for row in rows[1:])

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxsurg.evaluation.intervals import interval
 from jaxsurg.evaluation.report.page import Section, write_page
 from jaxsurg.evaluation.runs import FORMAT, read_run, read_versioned
+from jaxsurg.outputs import OutputFolder
 from jaxsurg.storage import write_json, write_text
 
 USUAL = ("accuracy", "edit", "f1@10")
@@ -70,7 +71,7 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 def write_comparison(
-    folder: Path, title: str, rows: Sequence[Row], metrics: Sequence[str], write: bool = True
+    output: OutputFolder, title: str, rows: Sequence[Row], metrics: Sequence[str], write: bool = True
 ) -> dict[str, Any]:
     """As `write_table`. Each view has its own reference."""
     results = {row: read_versioned(row.run / "results.json") for row in rows if row.run}
@@ -92,18 +93,25 @@ def write_comparison(
         text += f" The difference is in {paired['of']}, from the first row that ran, paired by recording. Its interval"
         text += f" resamples {paired['resampled']}; one that holds 0 shows no gain."
     summary = {"rows": listed, "complete": all(row.note in ("", "not run") for row in rows)}
-    return write_table(folder, title, table, text, bool(first.get("simulated")), summary, write)
+    return write_table(output, title, table, text, bool(first.get("simulated")), summary, write)
 
 
 def write_table(
-    folder: Path, title: str, table: pd.DataFrame, text: str, simulated: bool, summary: dict[str, Any], write: bool
+    output: OutputFolder,
+    title: str,
+    table: pd.DataFrame,
+    text: str,
+    simulated: bool,
+    summary: dict[str, Any],
+    write: bool,
 ) -> dict[str, Any]:
     """Writes sweep.json, table.md, tables/ and report.html, and returns the first."""
     warnings = ["These scores are on SIMULATED data, and say nothing about real surgery."] * simulated
     page = "\n\n".join([title, markdown(table).rstrip(), " ".join([text, *warnings])]) + "\n"
     summary = {"format": FORMAT, "title": title, "simulated": simulated, **summary, "table": page}
     if write:
-        write_page(folder, title, warnings, [Section("Variants", text, {"table": table})])
-        write_text(folder / "table.md", page)
-        write_json(folder / "sweep.json", summary)
+        with output.replacing() as staged:
+            write_page(staged, title, warnings, [Section("Variants", text, {"table": table})])
+            write_text(staged / "table.md", page)
+            write_json(staged / "sweep.json", summary)
     return summary

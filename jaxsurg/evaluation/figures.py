@@ -43,13 +43,16 @@ def _render(figure: Figure, target: Any, form: str) -> None:
     # A label in a script that the font lacks is still right in the tables.
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        figure.savefig(target, format=form, dpi=110)
+        if form == "png":
+            figure.savefig(target, format=form, dpi=110, metadata={"Software": "jaxsurg"})
+        else:
+            figure.savefig(target, format=form, dpi=110)
     figure.set_layout_engine("none")  # It is laid out now, and doing that again is most of the cost.
 
 
 def save(figure: Figure, path: Path) -> None:
     with atomic(path) as scratch:
-        _render(figure, scratch, path.suffix[1:] or "png")
+        _render(figure, scratch, path.suffix[1:].lower() or "png")
 
 
 def data_uri(figure: Figure) -> str:

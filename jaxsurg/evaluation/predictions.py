@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from jaxsurg.data.labels import UNLABELLED, as_text
+from jaxsurg.errors import ConflictError
+from jaxsurg.outputs import OutputFile, require_csv_name, require_not_inputs
 from jaxsurg.storage import as_path, atomic
 
 ROWS_AT_ONCE = 4096
@@ -20,6 +22,15 @@ def _cell(text: str) -> str:
     line = io.StringIO()
     csv.writer(line).writerow([text])
     return line.getvalue().removesuffix("\r\n")
+
+
+def prediction_output(path: Path, inputs: Sequence[Path], overwrite: bool) -> OutputFile:
+    require_not_inputs([path], inputs)
+    require_csv_name(path)
+    # A run's own prediction may equal one that `predict` wrote, and so have a receipt.
+    if path.resolve().match("fold-*/seed-*/*/*.csv") and path.exists() and not overwrite:
+        raise ConflictError(f"{path} belongs to a run, whose scores would change. Write to another place.")
+    return OutputFile(path, "prediction", inputs, overwrite)
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,8 @@ class Prediction:
     """For how long the model left the video out, because it was frozen, or unlike any in training."""
     least_confidence: float = 0.0
     """Below this it abstains, and the label is "-"."""
+    input_files: Sequence[Path] = field(default=(), repr=False)
+    """The files of the recording and of the run that it was made from."""
 
     @property
     def times(self) -> np.ndarray:
@@ -70,8 +83,14 @@ class Prediction:
             rows = zip(times[at:], answers[at:], block.max(1), np.column_stack([block, *more]).tolist())
             yield from (line % (time, names[best], most, *row) for time, best, most, row in rows)
 
-    def to_csv(self, path: Path | str) -> None:
-        with atomic(as_path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    def to_csv(self, path: Path | str, *, overwrite: bool = False) -> None:
+        """Replaces an unedited prediction, any other file only with `overwrite`, and never one of `input_files`."""
+        with prediction_output(as_path(path), self.input_files, overwrite).replacing() as scratch:
+            self.write(scratch)
+
+    def write(self, path: Path) -> None:
+        """Writes the CSV file whatever is there, which is right for a run's own files."""
+        with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             file.writelines(self.lines())
 
 

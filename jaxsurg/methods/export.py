@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,12 @@ from jaxsurg import __version__
 from jaxsurg.data.recording import MAX_DURATION_S
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.calibration import tempered
+from jaxsurg.evaluation.run_files import run_files
 from jaxsurg.evaluation.runs import EXPORT_FILE, FORMAT, fold_and_seed, read_versioned
 from jaxsurg.methods.model import Model, load
 from jaxsurg.methods.portable import Portable
-from jaxsurg.storage import as_path, atomic, copy, files_in, on_bucket, write_bytes, write_json
+from jaxsurg.outputs import OutputFolder, require_not_inputs
+from jaxsurg.storage import as_path, copy, write_bytes, write_json
 from jaxsurg.training.engine import FROZEN_FILE
 from jaxsurg.training.stage import Batch
 from jaxsurg.training.weights import load_tensors
@@ -77,6 +79,22 @@ def _serialised(model: Model, portable: Portable, files: list[str]) -> bytes:
     return bytes(exported.serialize())
 
 
+def _output(out: Path, run: Path, overwrite: bool) -> OutputFolder:
+    inputs = run_files(run)
+    require_not_inputs([out / "config.json"], inputs)
+    if (out / "splits.json").exists() and (out / "config.json").exists():
+        raise InputError(f"{out} is a run, which an export would spoil. Give --out a new folder.")
+    earlier = []
+    if overwrite and (out / EXPORT_FILE).exists():
+        # An export of an earlier release has no record, and its models must not stay among the new ones.
+        with suppress(InputError, KeyError):
+            about = read_versioned(out / EXPORT_FILE)
+            earlier = [*about["weights"], *(f"{member}/model.json" for member in about["members"])]
+    output = OutputFolder(out, "export", inputs, overwrite, earlier)
+    output.require_own_folder()
+    return output
+
+
 def export(
     run: Path | str,
     out: Path | str,
@@ -85,16 +103,16 @@ def export(
     seed: int | None = None,
     longest_s: float = 3600.0,
     config: Path | str | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Writes the new folder `out`, which `load` opens as it does a run, and returns its export.json.
+    """Writes the folder `out`, which `load` opens as it does a run, and returns its export.json.
 
     `fold`, `seed` and `config` are as in `load`. `longest_s` is the longest recording that the function takes, if the
-    model sees a recording whole.
+    model sees a recording whole. Without `overwrite`, `out` must be new, empty or an unedited export.
     """
     model, out = load(run, fold, seed, config), as_path(out)
     (name, first), folds = next(iter(model.members.items())), {fold_and_seed(name)[0] for name in model.members}
-    if out.is_file() or (files_in(out) if on_bucket(out) else out.is_dir() and any(out.iterdir())):
-        raise InputError(f"{out} is not empty. Give --out a new folder.")
+    output = _output(out, model.folder, overwrite)
     if not 0 < longest_s <= MAX_DURATION_S:
         raise InputError("--longest-s is above 0, and at most 24 hours.")
     if len(folds) > 1 and any(stream["per_fold"] for stream in first["streams"].values()):
@@ -120,10 +138,10 @@ def export(
         "versions": {"jaxsurg": __version__, "jax": jax.__version__},
     }
     function = _serialised(model, portable, files)
-    with nullcontext(out) if on_bucket(out) else atomic(out.resolve()) as folder:
+    with output.replacing() as folder:
         for file in (*files, *(f"{name}/model.json" for name in model.members)):
             copy(model.folder / file, folder / file)
         write_bytes(folder / FUNCTION_FILE, function)
         write_json(folder / "config.json", {"format": FORMAT, "method": model.config.method, **asdict(model.config)})
-        write_json(folder / EXPORT_FILE, about)  # Last, since a bucket gets the files one at a time.
+        write_json(folder / EXPORT_FILE, about)
     return about

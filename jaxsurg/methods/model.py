@@ -1,6 +1,6 @@
 """A finished run, as a model to predict with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,12 @@ import numpy as np
 from jaxsurg import options
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
+from jaxsurg.data.input_files import stream_files
 from jaxsurg.data.paths import natural
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.calibration import tempered
 from jaxsurg.evaluation.predictions import Prediction, averaged
+from jaxsurg.evaluation.run_files import run_files
 from jaxsurg.evaluation.runs import fold_and_seed, read_models
 from jaxsurg.methods.configs import load_config, require_valid
 from jaxsurg.methods.early import EarlyConfig
@@ -40,6 +42,11 @@ class Model:
     @property
     def classes(self) -> list[str]:
         return sorted({name for member in self.members.values() for name in member["classes"]}, key=natural)
+
+    def input_files(self, streams: Iterable[Path | str | None]) -> list[Path]:
+        """All that predicting a recording from these streams reads, with the rest of the run."""
+        folds = list(dict.fromkeys(fold_and_seed(member)[0] for member in self.members))
+        return [*stream_files([as_path(stream) for stream in streams if stream], folds), *run_files(self.folder)]
 
     def stream(self, cache: Path | str | None = None) -> Stream:
         """For a run of `grad_online`: an object whose `step` takes a frame and a kinematics row."""
@@ -109,7 +116,8 @@ class Model:
         if found.distrusted_s:
             log.say(f"{found.distrusted_s:.1f} s of video are frozen or unlike any in training, and are left out.")
         at = found.times + start_s if start_s else found.at
-        return replace(found, at=at, columns={**found.columns, **gaps}, least_confidence=abstain)
+        found = replace(found, at=at, columns={**found.columns, **gaps}, least_confidence=abstain)
+        return replace(found, input_files=self.input_files(files.values()))
 
 
 def load(run: Path | str, fold: str | None = None, seed: int | None = None, config: Path | str | None = None) -> Model:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.labels import write_labels
 from jaxsurg.data.ranging import RangeVideo
 from jaxsurg.evaluation.calibration import calibration, tempered
 from jaxsurg.evaluation.report import report
+from jaxsurg.evaluation.run_files import ScoreFile
 from jaxsurg.evaluation.runs import FOLDERS, FORMAT, Run, read_run, read_versioned
 from jaxsurg.evaluation.scoring import Convention, headline, score_pairs
+from jaxsurg.evaluation.truth import require_own_truth
 from jaxsurg.methods.calibrate import temperature
 from jaxsurg.methods.method import Config, Trained
 from jaxsurg.storage import files_in, write_array, write_json
@@ -31,20 +32,13 @@ def is_finished(run: Path, member: Member) -> bool:
     return (run / member.name / "model.json").exists()
 
 
-def save_truth(run: Path, data: Checked, config: Config) -> None:
-    """Keeps the test labels, so that the run can be scored and drawn without the dataset."""
-    for name in {name for fold in data.folds for name in fold.held_out}:
-        if not (path := run / "truth" / f"{name}.csv").exists():
-            write_labels(path, config.scored(data.recordings[name]))
-
-
 def save_member(run: Path, trained: Trained, data: Checked) -> None:
     """Writes the predictions, and last model.json, which marks the member as finished."""
     folder, softening = run / trained.member.name, temperature(run, trained.member)
     for name, prediction in trained.predictions:
         prediction = replace(prediction, probabilities=tempered(prediction.probabilities, softening))
         side = "test" if name in trained.member.fold.test else "validation"
-        prediction.to_csv(folder / FOLDERS[side] / f"{name}.csv")
+        prediction.write(folder / FOLDERS[side] / f"{name}.csv")
         if trained.nodes:
             write_array(folder / "attention" / f"{name}.npy", prediction.attention.astype(np.float16))
     training = [r for r in data.dataset.recordings if r.id in set(trained.member.fold.train)]
@@ -82,6 +76,7 @@ def conclude(
 ) -> dict[str, Any]:
     """Scores every finished member in the run's folder, from the files that users get, and writes results.json."""
     run, log = read_run(engine.folder), engine.log
+    require_own_truth(run)
     pairs, convention = list(run.pairs()), Convention.of_run(run.config["data"])
     stored = engine.folder / "results.json"
     # A process that found everything trained has no times worth keeping.
@@ -105,8 +100,8 @@ def conclude(
         "device": devices.describe(),
         "versions": {"python": python_version(), **{name: version(name) for name in PACKAGES}},
     }
-    write_json(stored, results)
-    page = report(engine.folder) if with_report else None
+    ScoreFile(stored, engine.overwrite).write(results)
+    page = report(engine.folder, overwrite=engine.overwrite) if with_report else None
     log.say("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in log.seconds().items()) + ".")
     log.say(headline(results) + (" These scores are on SIMULATED data." if data.dataset.simulated else ""))
     if found := results.get("calibration"):

@@ -10,12 +10,17 @@ import numpy as np
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.frames import room_for
+from jaxsurg.data.input_files import dataset_files
 from jaxsurg.data.recording import Segments
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation import figures
+from jaxsurg.evaluation.pictures import picture_output
 from jaxsurg.evaluation.report import report
+from jaxsurg.evaluation.report.files import require_report_replaceable
+from jaxsurg.evaluation.run_files import ScoreFile
 from jaxsurg.evaluation.runs import FORMAT, fold_and_seed, read_run, read_versioned
 from jaxsurg.evaluation.scoring import Convention, Pair, score_pairs
+from jaxsurg.evaluation.truth import require_own_truth
 from jaxsurg.methods.method import Config, Inference
 from jaxsurg.methods.model import Model, load
 from jaxsurg.ops.corruptions import CORRUPTIONS, FAMILIES, SEVERITIES, corrupt
@@ -140,11 +145,13 @@ def robustness(
     config: Path | str | None = None,
     cache: Path | str | None = None,
     quiet: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Returns what it writes to `run/robustness.json`, and adds it to the report. Calling it again resumes.
 
     `data` is where the run's dataset is now, if it has moved. `only` names some corruptions or failures. `sheet` also
-    writes robustness-examples.png, which shows a frame of the data. `config` is as in `load`.
+    writes robustness-examples.png, which shows a frame of the data. `config` is as in `load`. `overwrite` replaces
+    these files and the report's even if they were edited.
     """
     model, store = load(run, config=config), Cache(cache)
     stored, splits = read_run(model.folder), read_versioned(model.folder / "splits.json")
@@ -170,6 +177,16 @@ def robustness(
         ]:
             raise InputError(f"{data} is not the data of {run}: the recordings or labels of fold {changed[0]} differ.")
         names = _names(checked.streams, only)
+        require_own_truth(stored)
+        inputs, scores, examples = (
+            dataset_files(checked.dataset, folds),
+            ScoreFile(model.folder / FILE, overwrite),
+            None,
+        )
+        scores.require_replaceable()
+        require_report_replaceable(model.folder, inputs, overwrite)
+        if sheet and "video" in checked.streams:
+            examples = picture_output(model.folder / "robustness-examples.png", inputs, overwrite)
         recordings = {i: checked.recordings[i] for ids in members.values() for i in ids}
         videos = [video for r in recordings.values() for video in r.videos.values()]
         require_space({store.folder: room_for(videos, model.config.frame_size, store)})
@@ -183,8 +200,9 @@ def robustness(
         hosts.wait()
         summary = hosts.from_lead(lambda: _summary(model.folder, list(members), _names(checked.streams, None)))
         if hosts.leads:
-            write_json(model.folder / FILE, summary)
-            report(model.folder)
-            if sheet and "video" in checked.streams:
-                _sheet(checked, model.config, next(iter(recordings)), store, model.folder / "robustness-examples.png")
+            scores.write(summary)
+            report(model.folder, overwrite=overwrite)
+            if examples:
+                with examples.replacing() as scratch:
+                    _sheet(checked, model.config, next(iter(recordings)), store, scratch)
     return summary

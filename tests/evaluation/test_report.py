@@ -89,3 +89,14 @@ def test_frames_appear_only_on_request(trained, tmp_path):
     run, data = trained
     assert jaxsurg.report(run, out=tmp_path, frames=data).read_text().count("<img") == 5
     assert (run / "report.html").read_text().count("<img") == 4
+
+
+@pytest.mark.parametrize("compared", [False, True])
+def test_a_plain_report_removes_the_frames_of_the_one_before(trained, tmp_path, compared):
+    run = shutil.copytree(trained[0], tmp_path / "run")
+    paths, folder = ([run, run / "truth"], tmp_path / "comparison") if compared else ([run], run)
+    jaxsurg.report(*paths, out=folder, frames=trained[1])
+    assert (folder / "figures/frames.pdf").exists()
+    page = jaxsurg.report(run, out=folder).read_text()
+    assert page.count("<img") == len(list(folder.glob("figures/*"))) == 4
+    assert not (folder / "figures/frames.pdf").exists() and not (folder / "tables/differences.csv").exists()

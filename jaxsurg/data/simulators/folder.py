@@ -7,16 +7,19 @@ from pathlib import Path
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.readers.manifest import SIMULATED_MARK
 from jaxsurg.errors import InputError
-from jaxsurg.storage import atomic, digest
+from jaxsurg.outputs import OutputFolder
+from jaxsurg.storage import digest
 
 
 @contextmanager
-def new_dataset(folder: Path, header: str) -> Iterator[tuple[Path, list[str]]]:
-    """Yields where to write, and a list for the manifest's rows. `folder` must be new or empty."""
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty.")
-    with atomic(folder.absolute()) as scratch:
-        scratch.mkdir()
+def new_dataset(folder: Path, header: str, overwrite: bool) -> Iterator[tuple[Path, list[str]]]:
+    """Yields where to write, and a list for the manifest's rows.
+
+    Without `overwrite`, `folder` must be new, empty or an unedited simulation.
+    """
+    output = OutputFolder(folder, "simulation", overwrite=overwrite)
+    output.require_own_folder()
+    with output.replacing() as scratch:
         yield scratch, (rows := [header])
         (scratch / "manifest.csv").write_text("\n".join([*rows, ""]))
         (scratch / SIMULATED_MARK).write_text("These recordings are simulated. Runs on them say so.\n")

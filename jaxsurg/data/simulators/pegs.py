@@ -115,10 +115,12 @@ def simulate(
     size: tuple[int, int] = (96, 128),
     fps: int = 15,
     seed: int = 0,
+    *,
+    overwrite: bool = False,
 ) -> Path:
-    """Writes videos of `size` (height, width), kinematics, labels and a manifest into a new or empty folder."""
+    """Writes videos of `size` (height, width), kinematics, labels and a manifest into a folder of their own."""
     names = [f"{arm}_{name}" for arm in ("left", "right") for name in ("x", "y", "z", "vx", "vy", "vz", "gripper")]
-    with new_dataset(Path(folder), "id,group,video,kinematics,labels") as (scratch, manifest):
+    with new_dataset(Path(folder), "id,group,video,kinematics,labels", overwrite) as (scratch, manifest):
         for number in range(surgeons):
             rng, group = np.random.default_rng([seed, number]), ascii_uppercase[number % 26] * (number // 26 + 1)
             pace, tremor = rng.uniform(0.8, 1.25), rng.uniform(0.005, 0.02)

@@ -35,9 +35,17 @@ def _walks(rng: np.random.Generator, phase: str, seconds: int) -> Iterator[np.nd
         yield places[: 3 if time < enters else None]
 
 
-def simulate_people(folder: Path | str, takes: int = 10, height: int = 96, shorter: float = 1.0, seed: int = 0) -> Path:
+def simulate_people(
+    folder: Path | str,
+    takes: int = 10,
+    height: int = 96,
+    shorter: float = 1.0,
+    seed: int = 0,
+    *,
+    overwrite: bool = False,
+) -> Path:
     """Writes a video at 1 Hz, boxes and labels for each take, and a manifest. `shorter` divides the phases' lengths."""
-    with new_dataset(Path(folder), "id,group,video,boxes,labels") as (scratch, rows):
+    with new_dataset(Path(folder), "id,group,video,boxes,labels", overwrite) as (scratch, rows):
         for take in (f"take{n + 1}" for n in range(takes)):
             rng = np.random.default_rng([seed, int(take[4:])])
             camera, scrubs = Camera((height, height * 4 // 3), 0.6), rng.uniform(40, 200, (4, 3))

@@ -70,10 +70,17 @@ def _scene(phase: str, done: float, time: float, yaw: float, habits: np.ndarray,
 
 
 def simulate_sensors(
-    folder: Path | str, cases: int = 8, phase_s: float = 8.0, height: int = 48, views: int = 2, seed: int = 0
+    folder: Path | str,
+    cases: int = 8,
+    phase_s: float = 8.0,
+    height: int = 48,
+    views: int = 2,
+    seed: int = 0,
+    *,
+    overwrite: bool = False,
 ) -> Path:
     """Writes an MKV for each case and view, labels and a manifest. `height` is that of the frames, a multiple of 6."""
-    with new_dataset(Path(folder), "id,view,video,depth,ir,labels") as (scratch, rows):
+    with new_dataset(Path(folder), "id,view,video,depth,ir,labels", overwrite) as (scratch, rows):
         for case in (f"case{n + 1}" for n in range(cases)):
             rng = np.random.default_rng([seed, int(case[4:])])
             edges = np.cumsum([0, *np.round(phase_s * rng.uniform(0.8, 1.25, len(PHASES)) * FPS) / FPS])

@@ -6,8 +6,12 @@ from pathlib import Path
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.report import sections
 from jaxsurg.evaluation.report.entries import Entry, load_entries
+from jaxsurg.evaluation.report.files import FRAMES, PAGE, report_output
 from jaxsurg.evaluation.report.page import write_page
-from jaxsurg.storage import as_path
+from jaxsurg.evaluation.run_files import run_files
+from jaxsurg.evaluation.runs import read_run
+from jaxsurg.evaluation.truth import require_own_truth
+from jaxsurg.storage import as_path, files_in
 
 
 def _warnings(entries: Sequence[Entry], left_out: int) -> Iterator[str]:
@@ -21,21 +25,43 @@ def _warnings(entries: Sequence[Entry], left_out: int) -> Iterator[str]:
         yield f"{left_out} recordings are left out, because not all of these predict them."
 
 
+def _input_files(paths: Sequence[Path]) -> list[Path]:
+    """The files of each run, and those of each folder of predictions but for a report that was written into it."""
+    files = []
+    for path in paths:
+        if (path / "config.json").exists():
+            files += run_files(path)
+        else:
+            files += [path, *(file for file in files_in(path) if file.name != PAGE)]
+    return files
+
+
 def report(
-    *paths: Path | str, out: Path | str | None = None, hz: float | None = None, frames: Path | str | None = None
+    *paths: Path | str,
+    out: Path | str | None = None,
+    hz: float | None = None,
+    frames: Path | str | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Writes the report of one run into its folder, or compares several into `out`. Returns the HTML file.
 
     Beside a run, a path may hold another tool's predictions, with `hz` the rate of any that have a label per line.
     The report holds no video frame unless `frames` names the dataset to take one of each class from.
+    It replaces the folder's previous report, frames included. Where a file of that was edited, it takes `overwrite`.
     """
     if not paths or (hz is not None and not 0 < hz <= 1000):
         raise InputError("A report needs a run, and --hz is above 0 and at most 1000.")
-    entries, left_out = load_entries(list(map(as_path, paths)), hz)
+    sources = list(map(as_path, paths))
+    for source in sources:
+        if (source / "config.json").exists():
+            require_own_truth(read_run(source))
+    entries, left_out = load_entries(sources, hz)
     run, first = next((entry.run, entry) for entry in entries if entry.run)
     folder = as_path(out or (paths[0] if len(paths) == 1 else "comparison"))
     if (folder / "config.json").exists() and (len(paths) > 1 or folder.resolve() != run.folder.resolve()):
         raise InputError(f"{folder} is a run, and its own report would be lost. Choose another --out.")
+    output = report_output(folder, _input_files(sources), overwrite)
+    output.require_replaceable([PAGE])
     warnings, parts = list(_warnings(entries, left_out)), [*sections.by_fold(entries), *sections.earliness(entries)]
     if first.scores["metrics"]:
         parts += [*sections.scores(entries, run.groups), sections.ribbons(entries), *sections.breakdowns(entries)]
@@ -47,4 +73,6 @@ def report(
         parts.append(sections.frames(first, run.config["data"], as_path(frames)))
         warnings.append("This report holds video frames, which may be patient data.")
     title = " against ".join(entry.name for entry in entries)
-    return write_page(folder, title, warnings, [*parts, *sections.training(entries)])
+    with output.replacing(must_go=[FRAMES]) as staged:
+        write_page(staged, title, warnings, [*parts, *sections.training(entries)])
+    return folder / PAGE

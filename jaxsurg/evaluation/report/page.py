@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 from jaxsurg.data.labels import as_text
 from jaxsurg.evaluation import figures
+from jaxsurg.evaluation.report.files import PAGE
+from jaxsurg.evaluation.report.latex import to_latex
 from jaxsurg.storage import write_text
 
 
@@ -27,7 +29,8 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     return table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell).rename(columns=as_text)
 
 
-def write_page(folder: Path, title: str, warnings: list[str], sections: list[Section]) -> Path:
+def write_page(folder: Path, title: str, warnings: list[str], sections: list[Section]) -> None:
+    """Writes into `folder` whatever is there, so callers give it the scratch folder of an `OutputFolder`."""
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["data_uri"] = figures.data_uri
     environment.filters["html"] = lambda t: t.to_html(index=False, border=0, na_rep="", float_format="{:.1f}".format)
@@ -40,9 +43,5 @@ def write_page(folder: Path, title: str, warnings: list[str], sections: list[Sec
             write_text(
                 folder / "tables" / f"{name}.csv", _as_text(table).round(4).to_csv(index=False, lineterminator="\n")
             )
-            style = (
-                table.style.hide().format(precision=1, na_rep="", escape="latex").format_index(escape="latex", axis=1)
-            )
-            write_text(folder / "tables" / f"{name}.tex", style.to_latex(hrules=True))
-    write_text(folder / "report.html", page)
-    return folder / "report.html"
+            write_text(folder / "tables" / f"{name}.tex", to_latex(table))
+    write_text(folder / PAGE, page)

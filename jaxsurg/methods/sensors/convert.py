@@ -8,6 +8,7 @@ import numpy as np
 from jaxsurg.errors import InputError
 from jaxsurg.models.clip_weights import CLASSIFIERS, from_torch, layout
 from jaxsurg.models.clips import Name
+from jaxsurg.outputs import OutputFile
 from jaxsurg.storage import as_path
 from jaxsurg.training.weights import save_weights
 
@@ -24,11 +25,13 @@ def write_converted(tensors: Mapping[str, np.ndarray], source: Path | str, out: 
     return name
 
 
-def convert(weights: Path | str, out: Path | str) -> Name:
+def convert(weights: Path | str, out: Path | str, *, overwrite: bool = False) -> Name:
     """Reads a PyTorch checkpoint of X3D-M, I3D or ResNet-50 without running its code, and returns which it is."""
     weights, out = as_path(weights), as_path(out)
-    if not weights.is_file() or out.suffix != ".safetensors" or out.resolve() == weights.resolve():
-        raise InputError(f"convert takes an existing file, which {weights} must be, and a new .safetensors as --out.")
+    if not weights.is_file() or out.suffix != ".safetensors":
+        raise InputError(f"convert takes an existing file, which {weights} must be, and a .safetensors as --out.")
+    output = OutputFile(out, "conversion", [weights], overwrite)
+    output.require_replaceable()
     try:
         import torch
     except ImportError as error:
@@ -42,4 +45,5 @@ def convert(weights: Path | str, out: Path | str) -> Name:
         raise InputError(
             f"{weights} is not a whole PyTorch state dict of plain tensors ({type(error).__name__})."
         ) from error
-    return write_converted(tensors, weights, out)
+    with output.replacing() as scratch:
+        return write_converted(tensors, weights, scratch)

@@ -63,6 +63,9 @@ class SensorsJob:
                     "view. Name a calibration.json in the manifest's calibration column, or use --fusion late."
                 )
         self.saved_folds = saved_features.all_folds(data, config.data) if config.save_features else ()
+        if config.save_features:
+            for run in dict.fromkeys(member.run for member in members):
+                saved_features.require_replaceable(engine.folder / run, data, engine.overwrite)
         self.start = pretrained(config)
         require_space({engine.cache.folder: room_for(self.videos, config.clips.size, engine.cache)})
 
@@ -120,7 +123,11 @@ class SensorsJob:
             members = engine.fit(LateStage(classes, targets), members)
         if saving and engine.hosts.leads:
             saved_features.describe(
-                engine.folder / members[0].run, self.data, self.saved_folds, config.data.hz / config.every
+                engine.folder / members[0].run,
+                self.data,
+                self.saved_folds,
+                config.data.hz / config.every,
+                engine.overwrite,
             )
         predict = partial(classes.predict, classes.predictor(engine.log), engine.folder)
         for member in engine.hosts.share(members):

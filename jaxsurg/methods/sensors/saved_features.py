@@ -9,12 +9,17 @@ import pandas as pd
 
 from jaxsurg.data.checks import Checked, folds_of
 from jaxsurg.data.config import DataConfig
+from jaxsurg.data.input_files import dataset_files
 from jaxsurg.data.labels import write_labels
 from jaxsurg.data.readers.manifest import SIMULATED_MARK
 from jaxsurg.data.recording import Fold
 from jaxsurg.errors import InputError
+from jaxsurg.outputs import OutputFolder
 from jaxsurg.storage import write_array, write_text
+from jaxsurg.training.run_folder import is_run
 from jaxsurg.training.stage import Member
+
+COLUMNS = ["id", "group", "split", "hz", "features", "labels"]
 
 
 def all_folds(data: Checked, config: DataConfig) -> tuple[Fold, ...]:
@@ -25,16 +30,38 @@ def all_folds(data: Checked, config: DataConfig) -> tuple[Fold, ...]:
     return folds
 
 
-def describe(run: Path, data: Checked, folds: Sequence[Fold], hz: float) -> None:
+def _description_files(data: Checked) -> list[str]:
+    return ["manifest.csv", *(f"labels/{name}.csv" for name in data.recordings)]
+
+
+def _output(run: Path, data: Checked, inputs: Sequence[Path], overwrite: bool) -> OutputFolder:
+    """The manifest and the labels. An earlier release kept no record of them, and is known by its manifest's header."""
+    manifest = run / "features" / "manifest.csv"
+    is_ours = manifest.is_file() and manifest.read_bytes().startswith(",".join(COLUMNS).encode() + b"\n")
+    earlier = _description_files(data) if is_ours and any(run.glob("fold-*")) else []
+    return OutputFolder(run / "features", "features", inputs, overwrite, earlier)
+
+
+def require_replaceable(run: Path, data: Checked, overwrite: bool) -> None:
+    """In a new run the arrays are checked as well. Later, any that are there are the run's own."""
+    inputs = dataset_files(data.dataset, [fold.name for fold in data.folds])
+    names = _description_files(data)
+    if not is_run(run):
+        names += [f"fold-{fold.name}/{name}.npy" for fold in data.folds for name in data.recordings]
+    _output(run, data, inputs, overwrite).require_replaceable(names)
+
+
+def describe(run: Path, data: Checked, folds: Sequence[Fold], hz: float, overwrite: bool) -> None:
     """Writes the manifest, with the run's own folds, and the labels."""
     tested, lone, rows = {i: fold.name for fold in folds for i in fold.test}, len(folds) == 1, []
-    for name, r in data.recordings.items():
-        write_labels(run / "features" / "labels" / f"{name}.csv", r.labels)
-        split = ("test" if name in tested else "train") if lone else tested[name]
-        files = f"fold-{folds[0].name if lone else '{fold}'}/{name}.npy", f"labels/{name}.csv"
-        rows.append((name, r.group, split, hz, *files))
-    table = pd.DataFrame(rows, columns=["id", "group", "split", "hz", "features", "labels"])
-    write_text(run / "features" / "manifest.csv", table.to_csv(index=False, lineterminator="\n"))
+    with _output(run, data, (), overwrite).replacing(keep_previous=True) as staged:
+        for name, r in data.recordings.items():
+            write_labels(staged / "labels" / f"{name}.csv", r.labels)
+            split = ("test" if name in tested else "train") if lone else tested[name]
+            files = f"fold-{folds[0].name if lone else '{fold}'}/{name}.npy", f"labels/{name}.csv"
+            rows.append((name, r.group, split, hz, *files))
+        table = pd.DataFrame(rows, columns=COLUMNS)
+        write_text(staged / "manifest.csv", table.to_csv(index=False, lineterminator="\n"))
     if data.dataset.simulated:
         write_text(run / "features" / SIMULATED_MARK, "These features are of simulated recordings.\n")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxsurg import options
-from jaxsurg.errors import InputError
+from jaxsurg.errors import ConflictError, InputError
 from jaxsurg.methods.experiment import Experiment
 from jaxsurg.methods.method import Config
 from jaxsurg.progress import Log
@@ -29,7 +29,9 @@ def _outcomes(experiment: Experiment, configs: dict[str, Config], out: Path, log
     log.say(f"== {', '.join(configs)}")
     try:
         return experiment.run(configs, out)
-    except Exception as error:  # Whatever is wrong with one variant, the others are still worth having.
+    except ConflictError:
+        raise
+    except Exception as error:  # Whatever else is wrong with one variant, the others are still worth having.
         if len(configs) > 1:
             return {name: _outcomes(experiment, {name: config}, out, log)[name] for name, config in configs.items()}
         log.say(cause := str(error) if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {error}")

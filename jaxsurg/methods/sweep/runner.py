@@ -8,10 +8,12 @@ from typing import Any
 import jax
 
 from jaxsurg.data.cache import Cache
+from jaxsurg.data.input_files import dataset_files
 from jaxsurg.data.prepared import Prepared
-from jaxsurg.data.readers import open_dataset
+from jaxsurg.data.readers import find_dataset, open_dataset
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.comparison import Row, write_comparison
+from jaxsurg.evaluation.report.files import SWEEP_FILES, sweep_output
 from jaxsurg.methods.configs import load_file, require_valid
 from jaxsurg.methods.experiment import Experiment
 from jaxsurg.methods.method import Config
@@ -25,6 +27,11 @@ def _views(data: Path, config: Config, cache: Cache) -> list[str]:
     prepared = None if data.exists() else Prepared.find(data, config.data, cache)
     dataset = prepared.dataset if prepared else open_dataset(data, config.data)
     return [config.data.view] if config.data.view else list(dict.fromkeys(r.view for r in dataset.recordings if r.view))
+
+
+def _input_files(data: Path, config: Config) -> list[Path]:
+    dataset = find_dataset(data, config.data) if data.is_dir() else None
+    return dataset_files(dataset) if dataset else []
 
 
 def _configs(variants: Sequence[Variant]) -> dict[str, Config]:
@@ -75,12 +82,15 @@ def sweep(
     experiment = replace(Experiment(folder, seeds=seeds or plan.seeds, report=False), **options)
     recipe = f", from {' '.join([Path(plan.base).stem, *overrides])}" if isinstance(plan.base, str) else ""
     title = (plan.title or (Path(listed).stem if isinstance(listed, str | Path) else out.name)) + recipe
+    output = sweep_output(out, _input_files(folder, start), experiment.overwrite)
+    if not dry_run:
+        output.require_replaceable(SWEEP_FILES)
     if isinstance(plan, Search):
-        return plan.estimate(experiment, start, out) if dry_run else plan.run(experiment, start, out, title)
+        return plan.estimate(experiment, start, out) if dry_run else plan.run(experiment, start, output, title)
     views = _views(folder, start, store)
     variants = [v for v in plan.expanded(data is None, overrides, views) if not only or v.name in only or not v.config]
     if dry_run:
         return batches.estimate(list(batches.work_of(experiment, _configs(variants), out)), _configs(variants))
     outcomes = batches.run_all(experiment, _configs(variants), out)
     rows = [_row(variant, outcomes, out) for variant in variants]
-    return write_comparison(out, title, rows, plan.metrics, write=jax.process_index() == 0)
+    return write_comparison(output, title, rows, plan.metrics, write=jax.process_index() == 0)

@@ -21,6 +21,7 @@ from jaxsurg.methods.configs import require_valid
 from jaxsurg.methods.experiment import Experiment
 from jaxsurg.methods.method import Config
 from jaxsurg.methods.sweep import batches
+from jaxsurg.outputs import OutputFolder
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,9 @@ class Search:
         ]
         return batches.estimate(work, configs)
 
-    def run(self, experiment: Experiment, base: Config, out: Path, title: str) -> dict[str, Any]:
+    def run(self, experiment: Experiment, base: Config, output: OutputFolder, title: str) -> dict[str, Any]:
         rows, pairs = [], []
-        for fold, one, folder in self._folds(experiment, base, out):
+        for fold, one, folder in self._folds(experiment, base, output.folder):
             name, trial, score = self._winner(base, lambda configs: batches.run_all(one, configs, folder))  # noqa: B023
             run = read_run(folder / name)
             own, convention = list(run.pairs()), Convention.of_run(run.config["data"])
@@ -122,4 +123,4 @@ class Search:
         table = pd.DataFrame([*rows, {"fold": "all", "test": metrics.get(self.metric, {}).get("mean")}])
         text = f"Each fold's best of {self.trials} trials, by {self.metric} on its own validation groups, in percent."
         summary = {"rows": rows, "metrics": metrics, "complete": True}
-        return write_table(out, title, table, text, simulated, summary, jax.process_index() == 0)
+        return write_table(output, title, table, text, simulated, summary, jax.process_index() == 0)
