@@ -11,10 +11,12 @@ from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked, check_dataset, streams_of
 from jaxsurg.data.config import DataConfig
+from jaxsurg.data.input_files import dataset_files
 from jaxsurg.data.ranging import has_stream
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Dataset
 from jaxsurg.errors import InputError
+from jaxsurg.evaluation.pictures import picture_output
 from jaxsurg.storage import as_path
 
 
@@ -62,11 +64,12 @@ def check(
     exclude: Sequence[str] = (),
     picture: Path | str | None = None,
     cache: Path | str | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Opens a dataset as `train` would, and lists its "recordings", "classes", "folds", "notes" and "problems".
 
     It looks at the streams that the dataset has, or at those that `config` chooses.
-    `picture` names a file for a timeline.
+    `picture` names a file for a timeline, and `overwrite` replaces it even if it is no unedited timeline.
     """
     config = config or DataConfig()
     if faults := list(options.faults(config, "data.")):
@@ -74,6 +77,7 @@ def check(
     dataset = open_dataset(folder, config).without(exclude)
     if config.streams == DataConfig().streams:
         config = replace(config, streams=_streams_in(dataset) or config.streams)
+    output = picture_output(as_path(picture), dataset_files(dataset), overwrite) if picture else None
     data = check_dataset(dataset, config, Cache(cache))
     rows, classes = [], dict.fromkeys(data.classes(list(data.recordings)), 0.0)
     for r in data.recordings.values():
@@ -82,10 +86,11 @@ def check(
         streams = {name: vars(span) | {"path": str(span.path)} for name, span in r.spans.items()}
         row = {"duration_s": r.duration_s, "labelled_s": sum(seconds.values()), "streams": streams}
         rows.append({"id": r.id, "group": r.group, **row})
-    if picture:
+    if output:
         from jaxsurg.evaluation import figures
 
-        figures.save(figures.dataset_timeline(list(data.recordings.values()), list(classes)), as_path(picture))
+        with output.replacing() as scratch:
+            figures.save(figures.dataset_timeline(list(data.recordings.values()), list(classes)), scratch)
     return {
         "recordings": rows,
         "classes": {name: {"seconds": seconds} for name, seconds in classes.items()},

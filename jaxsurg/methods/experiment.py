@@ -18,6 +18,7 @@ from jaxsurg.methods import results
 from jaxsurg.methods.calibrate import calibrate
 from jaxsurg.methods.configs import load_config, require_valid
 from jaxsurg.methods.method import Config, Job
+from jaxsurg.methods.run_outputs import RunOutputs
 from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, staged
 from jaxsurg.training import devices, memory, run_folder, sharing, stopping
@@ -45,6 +46,7 @@ class Experiment:
     tensorboard: bool = False
     report: bool = True
     quiet: bool = False
+    overwrite: bool = False
 
     def engine(self, out: Path) -> Engine:
         if not self.seeds or min(self.seeds) < 0 or (self.stack is not None and self.stack < 1):
@@ -54,7 +56,7 @@ class Experiment:
         store.tidy()
         hosts, board = Hosts.join(), Board(out / "tensorboard") if self.tensorboard else None
         log = Log(self.quiet, "" if hosts.leads else f"Host {hosts.index}: ")
-        return Engine(out, store, log, self.stack, self.checkpoint_s, board, hosts=hosts)
+        return Engine(out, store, log, self.stack, self.checkpoint_s, board, hosts=hosts, overwrite=self.overwrite)
 
     def plan(
         self, configs: Mapping[str, Config], engine: Engine
@@ -86,16 +88,22 @@ class Experiment:
             configs = _with_stored_matrix(configs, engine)
             config = next(iter(configs.values()))
             data, members, pending, job = self.plan(configs, engine)
-            hosts.require_same(described := {fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
+            hosts.require_same({fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
             _introduce(data, job, engine)
             origin = {"path": str(self.data.absolute()), "exclude": list(self.exclude)}
+            open_folds = partial(
+                sharing.open_checked, self.data, config.data, engine.cache, exclude=self.exclude, hosts=hosts
+            )
             for run, each in configs.items():
-                stored = {"method": each.method, **asdict(each)}
+                stored, in_full = {"method": each.method, **asdict(each)}, partial(_in_full, each)
+                outputs = RunOutputs.of(out / run, each, data, open_folds, hosts, self.overwrite, self.report)
                 cleanup.enter_context(
-                    run_folder.claim(out / run, stored, described, hosts, log, origin, partial(_in_full, each))
+                    run_folder.claim(
+                        out / run, stored, outputs.folds(), hosts, log, origin, in_full, outputs.require_replaceable
+                    )
                 )
                 if hosts.leads:
-                    results.save_truth(out / run, data, each)
+                    outputs.save_truth()
             if hosts.leads:
                 cleanup.enter_context(log.kept_in(out / next(iter(configs)) / "train.log"))
             with (
@@ -173,18 +181,20 @@ def cross_validate(
     tensorboard: bool = False,
     report: bool = True,
     quiet: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Trains and scores a member for each fold and seed, and returns what it writes to `out/results.json`.
 
     With `data=None` it shrinks the config and runs it on simulated recordings. Calling it again resumes the run.
     Raises `InputError` for bad input. A member that diverges is named in the results, which are then not "complete".
     `data`, `out` and `cache` may be URLs of buckets. On several hosts, each makes the same call.
+    `overwrite` replaces edited or foreign files that have the names of the run's, but no trained model and no input.
     """
     config = load_config(config) if isinstance(config, str | Path) else config
     if data is None:
         config, data = config.demo(), config.demo_data(Cache(cache))
     require_valid(config)
     experiment = Experiment(
-        as_path(data), folds, seeds, exclude, cache, stack, checkpoint_s, profile, tensorboard, report, quiet
+        as_path(data), folds, seeds, exclude, cache, stack, checkpoint_s, profile, tensorboard, report, quiet, overwrite
     )
     return experiment.run({"": config}, as_path(out))[""]

@@ -44,6 +44,8 @@ class Engine:
     hosts: Hosts = field(default_factory=Hosts)
     target: Devices | None = None
     """The devices of this host that it compiles for and trains on. None is all of them."""
+    overwrite: bool = False
+    """Whether the run's outputs replace files that were edited, or that jaxsurg did not write."""
     diverged: dict[str, str] = field(default_factory=dict)
     """The names of members whose loss turned non-finite, each with where it did."""
 

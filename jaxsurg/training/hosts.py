@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import jax
 
 from jaxsurg.data import codec
-from jaxsurg.errors import InputError, Terminated
+from jaxsurg.errors import ConflictError, HungUp, InputError, Terminated
 from jaxsurg.storage import digest
 
 T = TypeVar("T")
 SILENCE_S = 45
 """How long a host may be silent, or late in leaving, before JAX's runtime ends all the others."""
-ERRORS = {kind.__name__: kind for kind in (InputError, Terminated, KeyboardInterrupt)}
+ERRORS = {kind.__name__: kind for kind in (InputError, ConflictError, Terminated, HungUp, KeyboardInterrupt)}
 _runs = itertools.count()
 
 
@@ -121,7 +121,9 @@ class Hosts:
         except BaseException as error:
             if self._client:
                 with suppress(jax.errors.JaxRuntimeError):
-                    kind = "InputError" if isinstance(error, InputError) else type(error).__name__
+                    kind = type(error).__name__
+                    if kind not in ERRORS and isinstance(error, InputError):
+                        kind = "InputError"
                     self._client.key_value_set(f"{self._prefix}/left/{self.index}", codec.dumps([kind, str(error)]))
             raise
         self.wait()
