@@ -127,6 +127,8 @@ def read_table(
     text_columns = [c for c in range(sample.width) if c not in columns.times and _is_text(sample, c, columns)]
     table = parse(sample.path, text, sample.layout, sample.has_header, text_columns)
     rows = _read_rows(sample, table, columns, options, dataset_unit)
+    if len(rows.labels) and not any(rows.labels):
+        raise sample.unclear(f"column {sample.name(columns.label) or columns.label + 1} is empty, so it has no labels.")
     if options.level and "level" not in rows.used_options:
         tier_columns = [column for column in text_columns if column != columns.label]
         in_tier = other_columns.rows_of_tier(table, tier_columns, options.level)
