@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Boxes
-from jaxsurg.data.tables import NUMBER, TIME_NAMES, Table, parse, read_text, sniff
+from jaxsurg.data.tables import NUMBER, TIME_NAMES, Table, column_name, parse, read_text, sniff
 from jaxsurg.errors import InputError
 from jaxsurg.storage import read_json
 
@@ -42,7 +42,7 @@ def read_table(path: Path) -> Boxes:
         table = Table(path, None, table.frame[table.numbers(6) != 0])  # 0 marks a box that is to be ignored.
         corners = _cornered(np.column_stack([table.numbers(column) for column in range(2, 6)]))
         return Boxes("MOT", corners, _places(table), frames=table.numbers(0) - 1)
-    header = parse(path, "\n".join(text.split("\n")[: layout.lines[0] + 1]), layout, has_header=True).header or []
+    header = [column_name(cell) for cell in layout.rows[0]]
     columns = next((names for names in CORNERS + SIZES if set(names) <= set(header)), None)
     when, named = (next((n for n in names if n in header), None) for names in ((*TIME_NAMES, "frame"), NAMES))
     if not columns or not when:
