@@ -1,6 +1,7 @@
 """Opening a recording's streams and putting them on one clock."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,8 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.features import read_features
 from jaxsurg.data.frames import Video
-from jaxsurg.data.kinematics import read_kinematics
+from jaxsurg.data.kinematics import Findings, read_kinematics
+from jaxsurg.data.kinematics_file import names_in
 from jaxsurg.data.labels import load_labels
 from jaxsurg.data.people import read_people
 from jaxsurg.data.ranging import RangeVideo, open_stream
@@ -27,6 +29,7 @@ from jaxsurg.data.recording import (
     period,
     step_count,
 )
+from jaxsurg.data.tables import reading
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
 
@@ -53,6 +56,10 @@ class Aligned:
     """By stream."""
     kinematics: np.ndarray | None = None
     columns: tuple[str, ...] = ()
+    findings: Findings = field(default_factory=Findings)
+    """About the columns. `check_dataset` leaves out those that hold labels or the time, and reports bad cells."""
+    written_labels: Segments | None = None
+    """The labels before any are renamed or ignored, if some are and there are kinematics to compare them with."""
     features: dict[str, Path] = field(default_factory=dict)
     """Ready-made features in the cache, by fold."""
     feature_shapes: set[tuple[int, int]] = field(default_factory=set)
@@ -153,9 +160,28 @@ def _add_features(into: Aligned, source: Source, folds: Sequence[str], cache: Ca
 
 
 def _add_kinematics(into: Aligned, source: Source, columns: Sequence[str] | None) -> None:
-    times, values, into.columns = read_kinematics(source, columns, skip_blanks=into.sampled is not None)
-    span = into.spans["kinematics"] = _span(into, "kinematics", source, times)
-    into.kinematics = values[latest(times, np.arange(step_count(span.end_s, into.hz)) / into.hz)]
+    found = into.findings
+    times, values, into.columns = read_kinematics(source, columns, into.sampled is not None, found)
+    with reading(source.path):
+        span = into.spans["kinematics"] = _span(into, "kinematics", source, times)
+        into.kinematics = values[latest(times, np.arange(step_count(span.end_s, into.hz)) / into.hz)]
+    into.notes += found.notes
+    if columns and found.linear - names_in(columns) and not found.moving:
+        # Whether these are clocks or the only motion there is depends on the columns that were not chosen.
+        with suppress(InputError):
+            read_kinematics(source, findings=(everything := Findings()))
+            found.moving = everything.moving
+
+
+def _doubtful_clock_problems(aligned: Aligned) -> list[str]:
+    """A counter that was taken for seconds makes the recording many times longer than its labels."""
+    clock, span = aligned.findings.doubtful_clock, aligned.spans.get("kinematics")
+    if not clock or not span or len(aligned.spans) > 1 or not 0 < aligned.labels.end < span.end_s / 4:
+        return []
+    return [
+        f"{span.path}: {clock} goes up in whole numbers to {span.end_s:.0f}, and the labels end at "
+        f"{aligned.labels.end:.1f} s. If it counts rows, set hz. Otherwise give its unit, as in time_s or time_ms."
+    ]
 
 
 def _add_boxes(into: Aligned, source: Source, config: DataConfig, cache: Cache) -> None:
@@ -172,6 +198,23 @@ def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None
     into.labels = labels.renamed(names)
 
 
+def _adders(
+    recording: Recording, config: DataConfig, folds: Sequence[str], cache: Cache, opened: Mapping[str, Video] | None
+) -> dict[str, Callable[[Aligned, Source], None]]:
+    """For each kind of stream, the function that reads it into an `Aligned`."""
+    adders: dict[str, Callable[[Aligned, Source], None]] = {
+        **{
+            name: partial(_add_video, name=name, recording=recording, opened=opened or {}, cache=cache)
+            for name in VIDEO_STREAMS
+        },
+        "features": partial(_add_features, folds=folds, cache=cache),
+        "kinematics": partial(_add_kinematics, columns=config.columns),
+        "boxes": partial(_add_boxes, config=config, cache=cache),
+        "labels": partial(_add_labels, names=config.label_names),
+    }
+    return adders
+
+
 def align(
     recording: Recording,
     streams: Sequence[str],
@@ -186,16 +229,7 @@ def align(
     `opened` holds those of its videos that another host, or `prepare`, has looked at already.
     """
     aligned = Aligned(recording.id, recording.group, config.hz, sampled={} if gaps_allowed else None)
-    adders: dict[str, Callable[[Aligned, Source], None]] = {
-        **{
-            name: partial(_add_video, name=name, recording=recording, opened=opened or {}, cache=cache)
-            for name in VIDEO_STREAMS
-        },
-        "features": partial(_add_features, folds=folds, cache=cache),
-        "kinematics": partial(_add_kinematics, columns=config.columns),
-        "boxes": partial(_add_boxes, config=config, cache=cache),
-        "labels": partial(_add_labels, names=config.label_names),
-    }
+    adders = _adders(recording, config, folds, cache, opened)
     for name in (*streams, "labels"):
         if source := recording.source(name):
             try:
@@ -209,6 +243,7 @@ def align(
     if aligned.video:
         aligned.videos["video"] = replace(aligned.video, untagged_hd=config.untagged_hd)
         aligned.notes += aligned.video.notes()
+    aligned.problems += _doubtful_clock_problems(aligned)
     for name, times in (aligned.sampled or {}).items():
         aligned.gaps[name] = np.abs(aligned.times - times[latest(times, aligned.times)]) > TOLERANCE_S
     spans = sorted(aligned.spans.values(), key=lambda span: span.end_s)

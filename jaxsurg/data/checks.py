@@ -11,6 +11,8 @@ from jaxsurg.data.align import Aligned, align
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import usable_cores
+from jaxsurg.data.input_columns import columns_to_leave_out, without_columns
+from jaxsurg.data.kinematics_file import names_in
 from jaxsurg.data.label_checks import label_notes, label_problems
 from jaxsurg.data.paths import natural
 from jaxsurg.data.ranging import RangeVideo
@@ -143,8 +145,17 @@ def check_dataset(
     """Opens the config's streams of every recording that the folds use, by a function such as `align`."""
     protocol, streams = config.protocol or default_protocol(dataset), streams_of(dataset, config)
     folds, wanted = folds_of(dataset, config, only)
-    with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
-        aligned = list(pool.map(lambda r: opener(r, streams, config, [fold.name for fold in folds], cache), wanted))
+
+    def open_all(recordings: Sequence[Recording]) -> list[Aligned]:
+        with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
+            return list(pool.map(lambda r: opener(r, streams, config, [f.name for f in folds], cache), recordings))
+
+    aligned, unused = open_all(wanted), []
+    if only and "kinematics" in streams:
+        # The recordings of the other folds have a say in the inputs, so that every fold of a run gets the same ones.
+        unused = open_all([r for r in folds_of(dataset, config, None)[1] if r not in wanted])
+    left_out = columns_to_leave_out([*aligned, *unused], names_in(config.columns))
+    aligned = [without_columns(r, left_out) for r in aligned]
     recordings = {r.id: r for r in aligned}
     problems = [Problem(r.id, message) for r in aligned for message in r.problems]
     problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_registration(aligned)]

@@ -48,7 +48,9 @@ def open_checked(
     with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
         mine = dict(pool.map(look_at, (wanted[i] for i in hosts.share(range(len(wanted))))))
     opened = {name: videos for each in hosts.gather(mine, KINDS) for name, videos in each.items()}
-    return check_dataset(dataset, config, cache, only, lambda r, *rest: partial(align, opened=opened[r.id])(r, *rest))
+    return check_dataset(
+        dataset, config, cache, only, lambda r, *rest: partial(align, opened=opened.get(r.id))(r, *rest)
+    )
 
 
 def _blocks(entry: Path, sending: bool, size: int) -> Iterator[bytes]:
