@@ -28,9 +28,9 @@ def _lies_on_a_line(x: np.ndarray, y: np.ndarray) -> bool:
     x, y = x - x.mean(), y - y.mean()
     if not x.any() or not y.any():
         return False
-    errors = np.abs(y - x * (x @ y) / (x @ x))
-    rise = abs((x @ y) / (x @ x)) * np.ptp(x)
-    tolerance = LINE_TOLERANCE * rise
+    slope = (x @ y) / (x @ x)
+    errors = np.abs(y - slope * x)
+    tolerance = LINE_TOLERANCE * abs(slope) * np.ptp(x)
     # A clock in whole seconds is a staircase, which keeps within about half a tick of its line.
     steps = np.diff(y)
     ticks = steps[steps != 0]
@@ -47,6 +47,10 @@ def is_linear_in_time(values: np.ndarray, times: np.ndarray) -> bool:
     if len(rows) < FEWEST_ROWS:
         return False
     sampled = values[rows].astype(np.float64)
+    # Most measurements go up and down, which a few of them show at little cost.
+    directions = np.sign(np.diff(sampled[:: max(len(sampled) // 16, 1)]))
+    if min((directions > 0).sum(), (directions < 0).sum()) > 2:
+        return False
     return _lies_on_a_line(times[rows], sampled) or _lies_on_a_line(rows.astype(np.float64), sampled)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsurg.data.clocks import EARLIEST_EPOCH_S, LATEST_EPOCH_S, Clock, tells_rows_apart
 from jaxsurg.data.column_behaviour import is_linear_in_time, varies
-from jaxsurg.data.kinematics_file import KinematicsFile, names_in, read_file
+from jaxsurg.data.kinematics_file import Column, KinematicsFile, names_in, read_file
 from jaxsurg.data.paths import parts_of
 from jaxsurg.data.recording import SLACK_S, Source, period
 from jaxsurg.data.tables import reading
@@ -57,10 +57,12 @@ def left_out_note(name: str, reason: str) -> str:
     return f"The kinematics column {name} is not an input, since {reason}. Name it in --data.columns to use it."
 
 
-def _clock_fault(file: KinematicsFile, clock: Clock, times: np.ndarray, rows: Rows) -> str | None:
-    lines = file.lines[rows]
+def _clock_fault(file: KinematicsFile, clock: Clock, readings: Column, rows: Rows) -> str | None:
+    times, lines = readings.values[rows], file.lines[rows]
     if len(bad := np.flatnonzero(~np.isfinite(times))):
-        return f"{file.path}, line {lines[bad[0]]}: {clock.name} is empty, or is not a time like the first."
+        fault = readings.fault(file.path, blanks_allowed=not isinstance(rows, slice))
+        fault = fault or f"{file.path}, line {lines[bad[0]]}: column {clock.name} holds no time."
+        return f"{fault} A time is a number, or a date and time such as 2024-05-01T10:00:00.250."
     if len(bad := np.flatnonzero(np.diff(times) < 0)):
         return f"{file.path}, line {lines[bad[0] + 1]}: {clock.name} goes backwards."
     if not clock.tells_the_date and clock.unit and times[0] > LATEST_EPOCH_S:
@@ -77,7 +79,7 @@ def _working_clocks(file: KinematicsFile, rows: Rows, hz: float | None, faults: 
         times = readings.values[rows]
         if clock.is_ros and not clock.tells_the_date and times[0] == 0 and times[-1] > EARLIEST_EPOCH_S:
             continue  # The first messages were sent before their stamps were set.
-        fault = _clock_fault(file, clock, times, rows)
+        fault = _clock_fault(file, clock, readings, rows)
         if fault and clock.is_required and not found_one:
             raise InputError(fault)
         if fault or not tells_rows_apart(times):
@@ -206,7 +208,9 @@ def _joined_times(parts: Sequence[Part], offset_s: float) -> np.ndarray:
         joined.append(times)
     if _tells_the_date(first) and _is_epoch_offset(offset_s):
         offset_s = float(Decimal(str(offset_s)) + (first.timing.origin or 0))
-    return np.concatenate(joined) + offset_s
+    times = np.concatenate(joined)
+    times += offset_s
+    return times
 
 
 def _joined_values(parts: Sequence[Part], row_count: int) -> np.ndarray:

@@ -3,15 +3,15 @@
 import re
 from array import array
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import chain
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from jaxsurg.data.clocks import Clock, find_clocks
+from jaxsurg.data.clocks import TIME_WORDS, Clock, find_clocks
 from jaxsurg.data.recording import Source
 from jaxsurg.data.tables import (
     BLANK,
@@ -24,7 +24,9 @@ from jaxsurg.data.tables import (
     parse_blocks,
     read_blocks,
     sniff,
+    split_line,
 )
+from jaxsurg.data.units import unit_named_in, words_in
 from jaxsurg.errors import InputError
 
 LABEL_NAMES = ("label", "labels", "class", "gesture", "phase", "step", "action")
@@ -34,7 +36,8 @@ ROS_HEADER = re.compile(r"(^|[._/])(header[._/](seq|frame_id)|child_frame_id)$")
 LARGEST_MEASUREMENT = 1e18
 LARGEST_IN_FLOAT32 = 1e5
 """A column that starts above this is held as float64, since it may be a clock whose ticks float32 would lose."""
-STARTS_AS_A_NUMBER = r"(?i)\W*[0-9]|nan$|#"
+MALFORMED_NUMBER = r"(?i)\W*\d[\d\We]*(\D{1,10}\d?)?$|nan$|#"
+"""A number with a unit, brackets or thousands separators, or a spreadsheet's error such as #N/A."""
 DATE_OR_TIME_OF_DAY = r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{2,4}($|[T ,])|[0-9]{1,2}:[0-9]{2}"
 NOT_A_NUMBER_WORDS = ("nan", "NaN", "NAN")
 
@@ -90,7 +93,7 @@ class Column:
 
     def _count_words(self, cells: pd.Series) -> None:
         counts = cells.dropna().astype(str).str.strip().value_counts()
-        malformed = counts.index.str.match(STARTS_AS_A_NUMBER) & ~counts.index.str.match(DATE_OR_TIME_OF_DAY)
+        malformed = counts.index.str.match(MALFORMED_NUMBER) & ~counts.index.str.match(DATE_OR_TIME_OF_DAY)
         self.malformed_count += int(counts[malformed].sum())
         self.word_count += int(counts[~malformed].sum())
 
@@ -132,6 +135,24 @@ def _has_header(layout: Layout) -> bool:
     return counts_columns or sum(not NUMBER.fullmatch(cell) for cell in first) * 2 > len(first)
 
 
+def _with_names_above_units(text: str, layout: Layout) -> Layout:
+    """Where a row of units comes between the header and the numbers, `sniff` takes the header for a title."""
+
+    def is_time(cell: str) -> bool:
+        return bool(TIME_WORDS.intersection(words_in(cell)))
+
+    above = [line for line in text.split("\n", layout.lines[0])[:-1] if not BLANK.fullmatch(line)]
+    names, units = split_line(above[-1], layout.separator) if above else [], layout.rows[0]
+    if len(names) != len(units) or not all(names) or not any(map(is_time, names)) or any(map(is_time, units)):
+        return layout
+    for i, (name, unit) in enumerate(zip(names, units)):
+        if is_time(name) and unit_named_in(unit) and not unit_named_in(name):
+            names[i] = f"{name} {unit}"
+        elif is_time(name) and not unit_named_in(unit) and re.search(r"\w", unit):
+            return layout  # What stands under the clock is no unit of time, so this is the header after all.
+    return replace(layout, rows=[names, *layout.rows[1:]])
+
+
 def _written_names(path: Path, layout: Layout, has_header: bool, source: Source) -> list[str]:
     if has_header:
         return layout.rows[0]
@@ -162,9 +183,9 @@ def _matches(pattern: str, names: Sequence[str]) -> list[str]:
 
 def _numbers(table: Table, position: int) -> np.ndarray:
     """With True and False as 1 and 0, which the parser gives only for a block without blank rows."""
-    numbers, cells = table.numbers_or_nan(position), table.frame[position]
-    if cells.dtype == object and np.isnan(numbers).all():
-        return cells.map({True: 1.0, False: 0.0}).to_numpy(np.float64)
+    numbers = table.numbers_or_nan(position)
+    if np.isnan(numbers).all():
+        return table.frame[position].astype(object).map({True: 1.0, False: 0.0}).to_numpy(np.float64)
     return numbers
 
 
@@ -176,12 +197,13 @@ def read_file(path: Path, source: Source, patterns: Sequence[str] | None) -> Kin
         raise InputError(f"{path} is empty.")
     layout = sniff(start)
     has_header = _has_header(layout)
+    if has_header:
+        layout = _with_names_above_units(start, layout)
     written_names = _written_names(path, layout, has_header, source)
     names = [column_name(name) for name in written_names] if has_header else written_names
     first_rows = layout.rows[1:] if has_header else layout.rows
-    clocks = find_clocks(
-        written_names, [[row[i] for row in first_rows if any(row[i : i + 1])] for i in range(len(names))]
-    )
+    samples = [list(filter(None, cells)) for cells in zip_longest(*first_rows)]
+    clocks = find_clocks(written_names, samples + [[]] * (len(names) - len(samples)))
 
     patterns = [column_name(pattern) for pattern in patterns or source.default_columns or ("*",)]
     matched = dict.fromkeys(name for pattern in patterns for name in _matches(pattern, names))

@@ -38,7 +38,9 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def split_ignoring_quotes(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in _csv_form(line, separator).split(_delimiter(separator))]
+    if separator == SPACES:
+        return line.split()
+    return [cell.strip() for cell in line.split(separator)]
 
 
 def _are_ditto_marks(first: list[str], last: list[str]) -> bool:

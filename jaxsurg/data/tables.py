@@ -163,7 +163,8 @@ class Table:
         """A column of numbers, with NaN for each cell that is not one."""
         cells = self.frame[column]
         if not pd.api.types.is_numeric_dtype(cells):
-            cells = pd.to_numeric(cells.astype(str).str.strip().str.replace(",", "."), errors="coerce")
+            cells = cells.astype(str).str.strip().str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+            cells = pd.to_numeric(cells, errors="coerce")
         return cells.to_numpy(np.float64, na_value=np.nan)
 
     def describe_cell(self, row: int, column: int) -> str:
@@ -255,7 +256,8 @@ def _parse_body(
             frame.index = pd.Index(_lines_of_rows(path, body, layout, skipped)[: len(frame)])
         if (line := line_with_paired_ditto_marks(body, layout.separator, len(layout.rows[0]))) is not None:
             raise StrayQuoteError(path, skipped + line + 1)
-    table = Table(path, header, frame.dropna(how="all"))
+    # Looking at every cell is slow, and a table whose first column is full has no blank rows.
+    table = Table(path, header, frame.dropna(how="all") if frame.iloc[:, 0].hasnans else frame)
     for column in frame.columns[frame.columns >= len(header or frame.columns)]:
         if len(extra := np.flatnonzero(table.frame[column].notna())):
             raise table.fail(extra[0], "the row has more cells than the header. Is a comma both separator and decimal?")

@@ -48,7 +48,7 @@ def test_kinematics_however_saved(read, save):
         ("time_s,x,y\n0,lost,2\n1,lost,2\n2,1,2\n", "line 2: column x holds 'lost'"),
         ("time_s,x\n0,1\n1,1e40\n", "line 3: a value is too large"),
         ("time_s,x\n1,1\n0,1\n", "line 3: time_s goes backwards"),
-        ("time_s,x\n0,1\n,1\n", "line 3: time_s is empty"),
+        ("time_s,x\n0,1\n,1\n", "line 3: column time_s is empty"),
         ("time_s,x\n1700000000000,1\n1700000000001,1\n", "line 2: time_s is too large for a time in s"),
         ("%time,x\n1.7E+18,1\n1.7E+18,2\n", "most rows have the same %time"),
         ("time_s,x,x\n0,1,2\n", "two columns named x"),
@@ -101,6 +101,12 @@ def test_clocks_of_every_form_give_the_same_times(read, header, write):
     times, _, columns = read(table(header, map(write, MILLISECONDS)).replace("\n", "\n\n", 2))
     np.testing.assert_allclose(times, np.divide(MILLISECONDS, 1000), rtol=0, atol=1e-12)
     assert columns == ("x",)
+
+
+def test_a_row_of_units_typographic_minus_signs_and_remarks_with_numbers(read):
+    times, values, columns = read('Time,x,y,note\nms,mm,mm,-\n0,\u22121,2,"44 mm, then 49 mm"\n500,3,4,\n')
+    assert (times.tolist(), values.tolist(), columns) == ([0, 0.5], [[-1, 2], [3, 4]], ("x", "y"))
+    assert read("Start time,10:00\nx,y\n1,2\n", hz=5).columns == ("x", "y")
 
 
 def test_a_rostopic_log_of_joint_states(read):
