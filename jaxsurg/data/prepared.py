@@ -13,15 +13,16 @@ from jaxsurg.data.checks import Checked
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.frames import Video
 from jaxsurg.data.kinect import Lens, Rig
+from jaxsurg.data.kinematics import Findings
 from jaxsurg.data.paths import MissingError, parts_of
 from jaxsurg.data.ranging import RangeVideo
-from jaxsurg.data.recording import Dataset, Fold, Recording, Segments, Source
+from jaxsurg.data.recording import Dataset, Fold, Recording, Segments, Source, TableOptions
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest, read_json, write_json
 
 FORMAT = 2
 """Part of the file's name. Raise it when the same dataset would be read differently."""
-KINDS = (Aligned, Dataset, Fold, Lens, RangeVideo, Recording, Rig, Segments, Source, Span, Video)
+KINDS = (Aligned, Dataset, Findings, Fold, Lens, RangeVideo, Recording, Rig, Segments, Source, Span, TableOptions, Video)
 AFTER_READING = ("protocol", "k", "validate", "calibrate", "unscored", "score_hz")
 """The options that a run may choose afresh."""
 
