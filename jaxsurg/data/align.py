@@ -58,8 +58,6 @@ class Aligned:
     columns: tuple[str, ...] = ()
     findings: Findings = field(default_factory=Findings)
     """About the columns. `check_dataset` leaves out those that hold labels or the time, and reports bad cells."""
-    written_labels: Segments | None = None
-    """The labels before any are renamed or ignored, if some are and there are kinematics to compare them with."""
     features: dict[str, Path] = field(default_factory=dict)
     """Ready-made features in the cache, by fold."""
     feature_shapes: set[tuple[int, int]] = field(default_factory=set)
@@ -67,7 +65,7 @@ class Aligned:
     """(step, person, corner) as shares of the frame, with zeros for nobody."""
     box_source: str = ""
     labels: Segments = field(default_factory=Segments.none)
-    original_labels: frozenset[str] = frozenset()
+    written_labels: Segments = field(default_factory=Segments.none)
     """The labels in its file, before any are renamed or ignored."""
     gaps: dict[str, np.ndarray] = field(default_factory=dict)
     """The steps at which a stream has nothing to give. Only a prediction allows any."""
@@ -194,7 +192,7 @@ def _add_boxes(into: Aligned, source: Source, config: DataConfig, cache: Cache) 
 def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None:
     frame_times = next((video.edges for video in into.videos.values()), None)
     labels = load_labels(source, into.duration_s or None, frame_times)
-    into.original_labels = frozenset(labels.labels.tolist())
+    into.written_labels = labels
     into.labels = labels.renamed(names)
 
 

@@ -21,7 +21,7 @@ def _encode(value: Any) -> Any:
         return {type(value).__name__: {f.name: _encode(getattr(value, f.name)) for f in dataclasses.fields(value)}}
     if isinstance(value, dict):
         return {"dict": [[_encode(key), _encode(item)] for key, item in value.items()]}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, list | tuple | set):
         return {type(value).__name__: [_encode(item) for item in value]}
     return None if callable(value) else value
 
@@ -34,7 +34,7 @@ def dumps(value: Any) -> str:
 def loads(text: str, kinds: Iterable[type] = ()) -> Any:
     """`kinds` are the dataclasses that may occur. Paths come back as names, which need not exist here."""
     classes = {kind.__name__: kind for kind in kinds}
-    containers = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+    containers = {"list": list, "tuple": tuple, "set": set}
 
     def decode(value: Any) -> Any:
         if not isinstance(value, dict):

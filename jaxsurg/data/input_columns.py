@@ -53,8 +53,8 @@ def _label_columns(recordings: Sequence[Aligned], names: Sequence[str]) -> set[s
     """A column may follow the classes, or the labels as they were before some were merged or ignored."""
     found: set[str] = set()
     labellings = [[r.labels for r in recordings]]
-    if any(r.written_labels for r in recordings):
-        labellings.append([r.written_labels or r.labels for r in recordings])
+    if any(not np.array_equal(r.written_labels.labels, r.labels.labels) for r in recordings):
+        labellings.append([r.written_labels for r in recordings])
     for labelling in labellings:
         labelled = [(r, classes) for r, labels in zip(recordings, labelling) if (classes := _classes(r, labels))]
         found |= {name for name in names if _holds_labels(name, labelled)}

@@ -4,11 +4,12 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.labels import recordings_in
-from jaxsurg.data.paths import natural
+from jaxsurg.data.paths import MissingError, natural
 from jaxsurg.data.readers.misaw import STRAY_LABELS
 from jaxsurg.data.recording import MAX_CLASSES, TOLERANCE_S, Dataset, Recording
 from jaxsurg.data.tables import spelling
@@ -35,7 +36,7 @@ def _label_names(recordings: Sequence[Aligned]) -> Iterator[Problem]:
 
 def _unknown_names(recordings: Sequence[Aligned], config: DataConfig) -> Iterator[Problem]:
     """Labels that the options name and no file has, which are likely to be misspelt."""
-    in_files = {label for r in recordings for label in (*r.original_labels, *r.labels.instants)}
+    in_files = {label for r in recordings for label in (*r.written_labels.labels.tolist(), *r.labels.instants)}
     classes = {label for r in recordings for label in r.labels.labels.tolist()}
     new_names = {new for _, new in config.rename}
     old_names = [old for old, _ in config.rename]
@@ -63,8 +64,13 @@ def _sharing_a_label_file(dataset: Dataset, recordings: Sequence[Aligned]) -> It
     for users in by_file.values():
         views = {r.view for r in users}
         are_views_of_one_case = len(views) == len(users) and len({r.group for r in users}) == 1
-        if len(users) > 1 and not are_views_of_one_case and not recordings_in(users[0].streams["labels"]):
-            yield users
+        if len(users) == 1 or are_views_of_one_case:
+            continue
+        source = users[0].streams["labels"]
+        # The files of a prepared dataset may be gone, and were checked when it was prepared.
+        with suppress(MissingError):
+            if not recordings_in(source):
+                yield users
 
 
 def _follow_one_script(users: Sequence[Recording], recordings: Sequence[Aligned]) -> bool:

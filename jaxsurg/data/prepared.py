@@ -22,7 +22,21 @@ from jaxsurg.storage import digest, read_json, write_json
 
 FORMAT = 2
 """Part of the file's name. Raise it when the same dataset would be read differently."""
-KINDS = (Aligned, Dataset, Findings, Fold, Lens, RangeVideo, Recording, Rig, Segments, Source, Span, TableOptions, Video)
+KINDS = (
+    Aligned,
+    Dataset,
+    Findings,
+    Fold,
+    Lens,
+    RangeVideo,
+    Recording,
+    Rig,
+    Segments,
+    Source,
+    Span,
+    TableOptions,
+    Video,
+)
 AFTER_READING = ("protocol", "k", "validate", "calibrate", "unscored", "score_hz")
 """The options that a run may choose afresh."""
 

@@ -119,7 +119,9 @@ def sniff(text: str, header_words: Collection[str] = ()) -> Layout:
     """Finds the separator and the first row. `header_words` are names, the most of which mark the header row."""
     # Cells with line breaks make rows of several lines, and the last sampled row must not be cut in two.
     lines = _first_lines(text, SAMPLED_LINES * (20 if QUOTE in text else 1))
-    sample = {separator: _sampled_rows(lines, separator) for separator in SEPARATORS}
+    head = "".join(lines)
+    separators = [separator for separator in SEPARATORS if separator in (",", SPACES) or separator in head]
+    sample = {separator: _sampled_rows(lines, separator) for separator in separators}
     split = {separator: [row.cells for row in rows] for separator, rows in sample.items()}
     known = {
         (separator, first): sum(column_name(cell) in header_words for cell in row)
@@ -128,7 +130,8 @@ def sniff(text: str, header_words: Collection[str] = ()) -> Layout:
         if len(row) > 1 and (separator != SPACES or all(column_name(cell) in header_words for cell in row))
     }
     if any(known.values()):
-        separator, first = max(known, key=lambda place: known[place])
+        # A name such as "Start (ms)" is two known words if spaces divide it, so any other separator comes first.
+        separator, first = max(known, key=lambda place: (known[place] > 0 and place[0] != SPACES, known[place]))
         return Layout(separator, split[separator][first:], [row.line for row in sample[separator][first:]])
     separator = next((sep for sep, rows in split.items() if all(len(row) > 1 for row in rows[len(rows) // 2 :])), ",")
     rows = split[separator]

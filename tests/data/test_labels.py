@@ -49,6 +49,7 @@ def read(tmp_path):
         "time_s,duration_s,label|0,10,reach|50,8,lift|100,5,place",
         "Onset (ms);Duration;Phase|0;10000;reach|50000;8000;lift|100000;5000;place",
         "onset,offset,code|00:00:00:000,00:00:10:000,reach|00:00:50:000,00:00:58:000,lift|00:01:40:000,00:01:45:000,place",
+        "Video\tStart (ms)\tDuration (ms)\tPhase|c\t0\t10000\treach|c\t50000\t8000\tlift|c\t100000\t5000\tplace",
         "Start,Length,Action|0:00,10,reach|0:50,8,lift|1:40,5,place",
         "time_s,label,status|0,reach,START|10,reach,STOP|50,lift,START|58,lift,STOP|100,place,START|105,place,STOP",
         "time,event,phase|0,begin,reach|10,end,|50,begin,lift|58,end,|100,begin,place|105,end,",
