@@ -9,9 +9,9 @@ import numpy as np
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked, check_dataset
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import decode_all
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.simulators.pegs import simulate
+from jaxsurg.data.video.frames import decode_all
 from jaxsurg.progress import Log
 from jaxsurg.storage import atomic, digest
 

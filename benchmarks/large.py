@@ -10,7 +10,7 @@ import pandas as pd
 from jaxsurg.data.readers.cholec80 import HZ
 from jaxsurg.data.readers.manifest import SIMULATED_MARK
 from jaxsurg.data.simulators.pegs import simulate
-from jaxsurg.evaluation.tolerance import CHOLEC80_PHASES
+from jaxsurg.evaluation.boundaries import CHOLEC80_PHASES
 
 CLIP_S = 10
 

@@ -20,9 +20,9 @@ from benchmarks import fixtures
 from benchmarks.timing import REPEATS, host_peak_bytes, measure, summary
 from benchmarks.workloads import Training, Workloads
 from jaxsurg.data.checks import check_dataset
-from jaxsurg.data.frames import decode_all, usable_cores
-from jaxsurg.data.pipeline import prefetched
 from jaxsurg.data.readers import open_dataset
+from jaxsurg.data.store import prefetched
+from jaxsurg.data.video.frames import decode_all, usable_cores
 from jaxsurg.methods.experiment import cross_validate
 from jaxsurg.methods.model import load
 from jaxsurg.storage import digest

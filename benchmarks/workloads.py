@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks import fixtures
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import check_dataset
-from jaxsurg.data.frames import decode_all
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.simulators.people import simulate_people
+from jaxsurg.data.video.frames import decode_all
 from jaxsurg.methods.configs import load_config
 from jaxsurg.methods.early.appearance import PeopleEncoder
 from jaxsurg.methods.grad.temporal import TemporalStage

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jaxsurg.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxsurg.data.detect import detect
+    from jaxsurg.data.people.detect import detect
     from jaxsurg.data.simulators.pegs import simulate
     from jaxsurg.data.simulators.people import simulate_people
     from jaxsurg.data.simulators.sensors import simulate_sensors
@@ -54,7 +54,7 @@ _MODULES = {
     "prepare": "methods.prepare",
     "convert": "methods.sensors.convert",
     "simulate_sensors": "data.simulators.sensors",
-    "detect": "data.detect",
+    "detect": "data.people.detect",
     "simulate_people": "data.simulators.people",
     "sweep": "methods.sweep.runner",
     "robustness": "methods.robustness",

@@ -19,7 +19,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from jaxsurg.data.detect import detect
+    from jaxsurg.data.people.detect import detect
 
     names = "hz", "most_people", "threshold", "model", "source_hz", "cache", "overwrite"
     count = detect(

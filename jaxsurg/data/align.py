@@ -11,12 +11,10 @@ import numpy as np
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.features import read_features
-from jaxsurg.data.frames import Video
-from jaxsurg.data.kinematics import Findings, read_kinematics
-from jaxsurg.data.kinematics_file import names_in
+from jaxsurg.data.kinematics.file import names_in
+from jaxsurg.data.kinematics.stream import Findings, read_kinematics
 from jaxsurg.data.labels import load_labels
-from jaxsurg.data.people import read_people
-from jaxsurg.data.ranging import RangeVideo, open_stream
+from jaxsurg.data.people.stream import read_people
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
     SLACK_S,
@@ -29,7 +27,9 @@ from jaxsurg.data.recording import (
     period,
     step_count,
 )
-from jaxsurg.data.tables import reading
+from jaxsurg.data.tables.parsing import reading
+from jaxsurg.data.video.depth import RangeVideo, open_stream
+from jaxsurg.data.video.frames import Video
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
 

@@ -10,14 +10,14 @@ from typing import Any
 from jaxsurg.data.align import Aligned, align
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import usable_cores
-from jaxsurg.data.input_columns import columns_to_leave_out, without_columns
-from jaxsurg.data.kinematics_file import names_in
-from jaxsurg.data.label_checks import label_notes, label_problems
+from jaxsurg.data.kinematics.file import names_in
+from jaxsurg.data.kinematics.input_columns import columns_to_leave_out, without_columns
+from jaxsurg.data.labels.checks import label_notes, label_problems
 from jaxsurg.data.paths import natural
-from jaxsurg.data.ranging import RangeVideo
 from jaxsurg.data.recording import Dataset, Fold, Recording
 from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, of_view, select, with_validation
+from jaxsurg.data.video.depth import RangeVideo
+from jaxsurg.data.video.frames import usable_cores
 from jaxsurg.errors import InputError, Problem
 from jaxsurg.storage import digest
 

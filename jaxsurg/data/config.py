@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from jaxsurg.data.colour import Matrix
-from jaxsurg.data.units import TimeUnit
+from jaxsurg.data.tables.units import TimeUnit
+from jaxsurg.data.video.colour import Matrix
 from jaxsurg.options import Positive, Rate, Share, Size
 
 

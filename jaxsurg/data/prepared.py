@@ -6,17 +6,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from jaxsurg.data import codec
+from jaxsurg.data import serialisation
 from jaxsurg.data.align import Aligned, Span
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import Video
-from jaxsurg.data.kinect import Lens, Rig
-from jaxsurg.data.kinematics import Findings
+from jaxsurg.data.kinematics.stream import Findings
 from jaxsurg.data.paths import MissingError, parts_of
-from jaxsurg.data.ranging import RangeVideo
 from jaxsurg.data.recording import Dataset, Fold, Recording, Segments, Source, TableOptions
+from jaxsurg.data.video.depth import RangeVideo
+from jaxsurg.data.video.frames import Video
+from jaxsurg.data.video.kinect import Lens, Rig
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest, read_json, write_json
 
@@ -54,7 +54,7 @@ def _file(folder: Path, config: DataConfig, cache: Cache) -> Path:
 def store(data: Checked, config: DataConfig, cache: Cache) -> None:
     for entry in {entry for r in data.recordings.values() for entry in r.features.values()}:
         cache.publish(entry)
-    content = {"format": FORMAT, "content": codec.dumps((data.dataset, dict(data.recordings)))}
+    content = {"format": FORMAT, "content": serialisation.dumps((data.dataset, dict(data.recordings)))}
     write_json(_file(data.dataset.path, config, cache), content)
 
 
@@ -67,7 +67,7 @@ class Prepared:
     def find(cls, folder: Path, config: DataConfig, cache: Cache) -> "Prepared | None":
         """What was last prepared, with these options, from a folder of this name."""
         file = _file(folder, config, cache)
-        return cls(*codec.loads(read_json(file)["content"], KINDS)) if file.exists() else None
+        return cls(*serialisation.loads(read_json(file)["content"], KINDS)) if file.exists() else None
 
     def align(self, recording: Recording, _: Any, __: Any, folds: list[str], cache: Cache) -> Aligned:
         """Stands in for `align`."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jaxsurg.data.units import TimeUnit
+from jaxsurg.data.tables.units import TimeUnit
 from jaxsurg.errors import InputError
 
 SLACK_S = 1e-3

@@ -12,9 +12,9 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked, check_dataset, streams_of
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.input_files import dataset_files
-from jaxsurg.data.ranging import has_stream
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Dataset
+from jaxsurg.data.video.depth import has_stream
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.pictures import picture_output
 from jaxsurg.storage import as_path

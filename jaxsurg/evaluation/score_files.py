@@ -16,8 +16,8 @@ from jaxsurg.data.labels.names import recording_key
 from jaxsurg.data.paths import natural
 from jaxsurg.data.readers import find_dataset, label_file
 from jaxsurg.data.recording import Source
-from jaxsurg.data.tables import spelling
-from jaxsurg.data.units import TimeUnit
+from jaxsurg.data.tables.parsing import spelling
+from jaxsurg.data.tables.units import TimeUnit
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.metrics import MacroOver
 from jaxsurg.evaluation.runs import fold_and_seed, read_run

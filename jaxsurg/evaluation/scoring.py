@@ -11,7 +11,7 @@ from jaxsurg.data.paths import natural
 from jaxsurg.data.readers.annotations import JOIN
 from jaxsurg.data.recording import MAX_CLASSES, SLACK_S, Segments, step_count
 from jaxsurg.errors import InputError
-from jaxsurg.evaluation import tolerance
+from jaxsurg.evaluation import boundaries
 from jaxsurg.evaluation.metrics import Counts, MacroOver
 from jaxsurg.evaluation.summary import Scored, spread, summarise
 
@@ -83,10 +83,10 @@ class Convention:
         truth, predicted = pair.frames(self.hz, classes)
         forgiven, reach = predicted, int(self.reach_s * self.hz + 1e-9)
         if self.boundaries == "misaw":
-            forgiven = tolerance.forgive_transitions(truth, predicted, reach)
+            forgiven = boundaries.forgive_transitions(truth, predicted, reach)
         elif self.boundaries != "strict":
-            phases, legacy = tolerance.phase_numbers(classes), self.boundaries == "relaxed-legacy"
-            forgiven = tolerance.relax_boundaries(truth, predicted, phases, reach, legacy)
+            phases, legacy = boundaries.phase_numbers(classes), self.boundaries == "relaxed-legacy"
+            forgiven = boundaries.relax_boundaries(truth, predicted, phases, reach, legacy)
         kept = ~np.isin(truth, [i for i, name in enumerate(classes) if name in self.ignore])
         return truth[kept], predicted[kept], forgiven[kept]
 
@@ -129,7 +129,7 @@ def score_pairs(pairs: Iterable[Pair], convention: Convention) -> dict[str, Any]
         counts = Counts.of(truth, predicted, len(classes) + 1, background, forgiven)
         scored.append(Scored(pair.recording, counts, pair.fold, pair.seed))
         if convention.boundaries == "relaxed-legacy":
-            legacy.append(tolerance.legacy_phase_scores(truth, predicted, forgiven, len(classes)))
+            legacy.append(boundaries.legacy_phase_scores(truth, predicted, forgiven, len(classes)))
     summary = summarise(scored, classes, convention.macro_over)
     if legacy and summary["metrics"]:
         summary = _legacy(summary, legacy)

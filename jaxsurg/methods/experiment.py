@@ -23,10 +23,10 @@ from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, staged
 from jaxsurg.training import devices, memory, run_folder, sharing, stopping
 from jaxsurg.training.board import Board
+from jaxsurg.training.cost import hours
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.stage import Member
-from jaxsurg.training.work import hours
 
 DIFFERENT = "The hosts were given different configs, folds, seeds or recordings."
 

@@ -13,10 +13,10 @@ from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
 from jaxsurg.methods.portable import Portable
 from jaxsurg.progress import Log
-from jaxsurg.training.damage import Damage
+from jaxsurg.training.cost import Work
 from jaxsurg.training.engine import Engine
+from jaxsurg.training.perturbations import Damage
 from jaxsurg.training.stage import Member
-from jaxsurg.training.work import Work
 
 
 class Trained(NamedTuple):

@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxsurg.data.align import Aligned, align
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import decode_all, room_for
-from jaxsurg.data.ranging import RangeVideo
 from jaxsurg.data.recording import Recording, Segments, Source
+from jaxsurg.data.video.depth import RangeVideo
+from jaxsurg.data.video.frames import decode_all, room_for
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import fold_and_seed
 from jaxsurg.methods.early import EarlyConfig

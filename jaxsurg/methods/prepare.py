@@ -6,8 +6,8 @@ from pathlib import Path
 from jaxsurg.data import prepared
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import check_dataset
-from jaxsurg.data.frames import decode_all, room_for
 from jaxsurg.data.readers import open_dataset
+from jaxsurg.data.video.frames import decode_all, room_for
 from jaxsurg.methods.configs import load_config, require_valid
 from jaxsurg.methods.method import Config
 from jaxsurg.progress import Log

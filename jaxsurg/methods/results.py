@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.ranging import RangeVideo
+from jaxsurg.data.video.depth import RangeVideo
 from jaxsurg.evaluation.calibration import calibration, tempered
 from jaxsurg.evaluation.report import report
 from jaxsurg.evaluation.run_files import ScoreFile

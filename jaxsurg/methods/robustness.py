@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.frames import room_for
 from jaxsurg.data.input_files import dataset_files
 from jaxsurg.data.recording import Segments
+from jaxsurg.data.video.frames import room_for
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation import figures
 from jaxsurg.evaluation.pictures import picture_output
@@ -27,10 +27,10 @@ from jaxsurg.ops.corruptions import CORRUPTIONS, FAMILIES, SEVERITIES, corrupt
 from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, read_json, require_space, write_json
 from jaxsurg.training import devices, memory, sharing, stopping
-from jaxsurg.training.damage import FAILURES, Damage
 from jaxsurg.training.engine import FROZEN_FILE
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.lease import exclusive
+from jaxsurg.training.perturbations import FAILURES, Damage
 
 CLEAN = "clean"
 FILE = "robustness.json"

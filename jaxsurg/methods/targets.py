@@ -11,8 +11,8 @@ import optax
 from jaxtyping import Array
 
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
+from jaxsurg.data.store import Store
 from jaxsurg.errors import InputError
 
 

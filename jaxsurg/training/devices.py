@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from jaxsurg.data.frames import usable_cores
+from jaxsurg.data.video.frames import usable_cores
 
 Devices = Sequence[Any]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]

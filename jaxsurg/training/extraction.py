@@ -11,15 +11,15 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxsurg.data.cache import Cache, write_rows
-from jaxsurg.data.pipeline import Store
+from jaxsurg.data.store import Store
 from jaxsurg.ops.corruptions import CORRUPTIONS, corrupt
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
 from jaxsurg.training import sharing
-from jaxsurg.training.damage import BLACK, Damage
 from jaxsurg.training.devices import Devices, inference_batch
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
+from jaxsurg.training.perturbations import BLACK, Damage
 from jaxsurg.training.stage import Batch, Weights
 
 

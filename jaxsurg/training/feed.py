@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurg.data.pipeline import Store
+from jaxsurg.data.store import Store
 from jaxsurg.training.layout import Layout
 from jaxsurg.training.stage import Batch
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from jaxsurg.data import codec
+from jaxsurg.data import serialisation
 from jaxsurg.errors import ConflictError, HungUp, InputError, Terminated
 from jaxsurg.storage import digest
 
@@ -70,18 +70,18 @@ class Hosts:
     def failure(self) -> BaseException | None:
         """Why another host has left, if one has."""
         for index, value in self._read("left").items() if self._client else ():
-            kind, message = codec.loads(value)
+            kind, message = serialisation.loads(value)
             return ERRORS.get(kind, InputError)(
                 message if kind in ERRORS else f"Host {index} failed: {kind}: {message}"
             )
         return None
 
     def gather(self, value: T, kinds: Iterable[type] = ()) -> list[T]:
-        """Each host's `value`, once all have given one. Raises if a host has left. `kinds` are as in `codec.loads`."""
+        """Each host's `value`, once all have given one. Raises if a host has left. It may hold dataclass `kinds`."""
         if not self._client:
             return [value]
         number, pause = next(self._rounds), 1e-3
-        self._client.key_value_set(f"{self._prefix}/value{number}/{self.index}", codec.dumps(value))
+        self._client.key_value_set(f"{self._prefix}/value{number}/{self.index}", serialisation.dumps(value))
         self._client.key_value_set(f"{self._prefix}/here{number}/{self.index}", "")
         while len(self._read(f"here{number}")) < self.count:
             # A host may have left on what this very round told it.
@@ -90,7 +90,7 @@ class Hosts:
             time.sleep(pause := min(2 * pause, 0.2))
         for folder in ("value", "here") if self.leads and number else ():
             self._client.key_value_delete(f"{self._prefix}/{folder}{number - 1}/")
-        return [codec.loads(text, kinds) for text in self._read(f"value{number}").values()]
+        return [serialisation.loads(text, kinds) for text in self._read(f"value{number}").values()]
 
     def wait(self) -> None:
         self.gather(None)
@@ -124,6 +124,8 @@ class Hosts:
                     kind = type(error).__name__
                     if kind not in ERRORS and isinstance(error, InputError):
                         kind = "InputError"
-                    self._client.key_value_set(f"{self._prefix}/left/{self.index}", codec.dumps([kind, str(error)]))
+                    self._client.key_value_set(
+                        f"{self._prefix}/left/{self.index}", serialisation.dumps([kind, str(error)])
+                    )
             raise
         self.wait()

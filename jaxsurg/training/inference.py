@@ -9,7 +9,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxsurg.data.pipeline import Store, prefetched
+from jaxsurg.data.store import Store, prefetched
 from jaxsurg.progress import Log
 from jaxsurg.training.devices import Devices, inference_compiler_options
 from jaxsurg.training.feed import Feed

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from jaxsurg.data.pipeline import prefetched
+from jaxsurg.data.store import prefetched
 from jaxsurg.errors import Terminated
 from jaxsurg.progress import Log
 from jaxsurg.training import stopping

@@ -12,11 +12,11 @@ from jaxsurg.data.align import align
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked, check_dataset, folds_of, streams_of
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import Video, decode_all, usable_cores
 from jaxsurg.data.prepared import KINDS, Prepared
-from jaxsurg.data.ranging import open_stream
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import VIDEO_STREAMS, Recording
+from jaxsurg.data.video.depth import open_stream
+from jaxsurg.data.video.frames import Video, decode_all, usable_cores
 from jaxsurg.errors import InputError
 from jaxsurg.progress import Log
 from jaxsurg.storage import atomic

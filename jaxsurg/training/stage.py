@@ -10,8 +10,8 @@ from flax.training.dynamic_scale import DynamicScale
 from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
+from jaxsurg.data.store import Store
 
 Weights = dict[str, Any]
 """Nested arrays with all that prediction needs. What the optimisers change is under "params"."""

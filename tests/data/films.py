@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from jaxsurg.data import video
+from jaxsurg.data.video import video_files
 
 SIZE = (32, 160)
 BITS = 10
@@ -93,6 +93,6 @@ def destroy(path, numbers):
 
 def shown(path, wanted=None, threads=1):
     """The numbers that are spelt by the frames `wanted`, or by all."""
-    edges = video.frame_edges(path)
+    edges = video_files.frame_edges(path)
     wanted = np.arange(len(edges) - 1) if wanted is None else np.array(wanted)
-    return [number_of(image) for image in video.decode(path, wanted, edges, SIZE, threads)]
+    return [number_of(image) for image in video_files.decode(path, wanted, edges, SIZE, threads)]

@@ -9,11 +9,11 @@ import pytest
 
 import jaxsurg
 from jaxsurg import InputError, options
-from jaxsurg.data import video
 from jaxsurg.data.align import align
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import decode_all
 from jaxsurg.data.recording import Recording, Source
+from jaxsurg.data.video import video_files
+from jaxsurg.data.video.frames import decode_all
 from jaxsurg.methods.new_recording import opened
 from tests.fixtures.make_format2 import FILES, FOLDER
 
@@ -46,7 +46,7 @@ def red_film(path, size, matrix, tagged=False, full_range=False, codec="libx264"
 
 
 def colour(path, **more):
-    return next(video.decode(path, np.array([0]), video.frame_edges(path), (8, 8), **more))[4, 4].tolist()
+    return next(video_files.decode(path, np.array([0]), video_files.frame_edges(path), (8, 8), **more))[4, 4].tolist()
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_motion_jpeg_is_bt601_at_any_size(tmp_path):
 
 @pytest.mark.parametrize("size", [HD, (48, 64)])
 def test_simulated_video_comes_back_as_it_was_written(tmp_path, size):
-    video.write_video(tmp_path / "a.mp4", np.full((2, *size, 3), RED, np.uint8), 5)
+    video_files.write_video(tmp_path / "a.mp4", np.full((2, *size, 3), RED, np.uint8), 5)
     assert colour(tmp_path / "a.mp4") == pytest.approx(RED, abs=3)
 
 

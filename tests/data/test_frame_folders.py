@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxsurg.data import images
-from jaxsurg.data.frames import Video, decode_all
 from jaxsurg.data.recording import Source
+from jaxsurg.data.video import images
+from jaxsurg.data.video.frames import Video, decode_all
 from jaxsurg.errors import InputError
 from tests.data.films import SIZE, number_of, picture
 

@@ -8,16 +8,16 @@ import pytest
 from PIL import Image
 
 from jaxsurg import InputError
-from jaxsurg.data import video
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import decode_all
-from jaxsurg.data.kinect import Rig, Warp
-from jaxsurg.data.ranging import open_stream
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Recording, Source
 from jaxsurg.data.simulators import sensors
 from jaxsurg.data.simulators.room import Camera, Thing
+from jaxsurg.data.video import video_files
+from jaxsurg.data.video.depth import open_stream
+from jaxsurg.data.video.frames import decode_all
+from jaxsurg.data.video.kinect import Rig, Warp
 from jaxsurg.evaluation.overview import check
 
 CALIBRATION = sensors._calibration()
@@ -120,7 +120,7 @@ def test_a_folder_keeps_its_16_bits_and_its_zeros(tmp_path, cache, log):
     assert (cached.dtype, np.unique(cached).tolist()) == (np.uint16, [0, 300, 4001, 65535])
     with pytest.raises(InputError, match=r"0\.png.*16-bit"):
         next(stream(cache, "depth", depth=tmp_path / "flat").frames((3, 3)))
-    video.write_video(tmp_path / "a.mp4", np.zeros((2, 16, 16, 3), np.uint8), 5)
+    video_files.write_video(tmp_path / "a.mp4", np.zeros((2, 16, 16, 3), np.uint8), 5)
     with pytest.raises(InputError, match="yuv420p frames, and depth and infrared are 16-bit"):
         stream(cache, "depth", depth=tmp_path / "a.mp4")
 
@@ -148,7 +148,7 @@ def test_check_opens_the_depth_track_of_a_recording_that_is_named_as_video(tmp_p
     for shade, (name, depth_frames) in enumerate({"short": 20, "none": 0, "whole": 40}.items()):
         colour = {"COLOR": np.full((16, 16, 3), 50 * shade, np.uint8)}
         both = colour | {"DEPTH": np.full((16, 16), 1000 + shade, np.uint16)}
-        video.write_tracks(tmp_path / f"{name}.mkv", [both] * depth_frames + [colour] * (40 - depth_frames), 5)
+        video_files.write_tracks(tmp_path / f"{name}.mkv", [both] * depth_frames + [colour] * (40 - depth_frames), 5)
     (tmp_path / "labels.csv").write_text("start_s,end_s,label\n0,4,cut\n4,8,sew\n")
     rows = [f"{name},{name}.mkv,labels.csv" for name in ("short", "none", "whole")]
     (tmp_path / "manifest.csv").write_text("\n".join(["id,video,labels", *rows]))

@@ -5,9 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from jaxsurg.data import kinematics_file, tables
-from jaxsurg.data.kinematics import Findings, read_kinematics
+from jaxsurg.data.kinematics import file
+from jaxsurg.data.kinematics.stream import Findings, read_kinematics
 from jaxsurg.data.recording import Source
+from jaxsurg.data.tables import parsing
 from jaxsurg.errors import InputError
 from tests.data.test_tables import SAVED
 
@@ -151,7 +152,7 @@ def test_blocks_change_neither_values_nor_lines(read, monkeypatch):
     text = "time_s,x,pedal,note\n" + "".join(f'{i / 8},{i // 90 * 0.1:g},{i > 9},"a\nb"\n' for i in range(200)) + "\n"
     whole = read(text)
     assert whole.columns == ("x", "pedal")
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(parsing, "BLOCK_CHARACTERS", 300)
     np.testing.assert_equal(tuple(read(text)), tuple(whole))
     with pytest.raises(InputError, match="line 403: column x holds 'lost'"):
         read(text + "25,lost,True,\n")
@@ -160,7 +161,7 @@ def test_blocks_change_neither_values_nor_lines(read, monkeypatch):
 
 
 def test_reading_takes_less_than_twice_the_size_of_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", 2**16)
+    monkeypatch.setattr(parsing, "BLOCK_CHARACTERS", 2**16)
     rows = "".join(f"{i / 1000:.3f}" + ",-0.1234" * 14 + "\n" for i in range(30_000))
     (path := tmp_path / "k.csv").write_text("time_s," + ",".join(f"c{i}" for i in range(14)) + "\n" + rows)
     tracemalloc.start()
@@ -176,6 +177,6 @@ def test_running_out_of_memory_names_the_file(read, monkeypatch):
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr(kinematics_file.Column, "add", fail)
+    monkeypatch.setattr(file.Column, "add", fail)
     with pytest.raises(InputError, match=r"table0\.csv: ran out of memory"):
         read(KINEMATICS)

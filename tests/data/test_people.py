@@ -9,13 +9,14 @@ from PIL import Image
 import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
-from jaxsurg.data import detect, video
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import Video
-from jaxsurg.data.people import read_people
+from jaxsurg.data.people import detect
+from jaxsurg.data.people.stream import read_people
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Source
+from jaxsurg.data.video import video_files
+from jaxsurg.data.video.frames import Video
 
 STAFF = {0: [(10, 5, 30, 45), (60, 0, 120, 40)], 1: [(20, 10, 40, 50)], 3: [(50, 10, 70, 30)]}
 """By second. One reaches out of the 100x50 frame, and seconds 2 and 4 have nobody."""
@@ -50,7 +51,7 @@ FILES = {
 
 @pytest.fixture
 def people(tmp_path, cache):
-    video.write_video(tmp_path / "room.mp4", np.zeros((10, 50, 100, 3), np.uint8), 2)
+    video_files.write_video(tmp_path / "room.mp4", np.zeros((10, 50, 100, 3), np.uint8), 2)
 
     def people(name, text, hz=None, **options):
         (tmp_path / name).write_text(text)

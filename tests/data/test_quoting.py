@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jaxsurg.data.tables.parsing import parse, parse_blocks, read_blocks, sniff, spelling
 
-from jaxsurg.data import tables
-from jaxsurg.data.box_files import read_table
+from jaxsurg.data.people.box_files import read_table
 from jaxsurg.data.readers import open_dataset
-from jaxsurg.data.tables import parse, parse_blocks, read_blocks, sniff, spelling
+from jaxsurg.data.tables import parsing
 from jaxsurg.errors import InputError
 
 SPANS = "start_s,end_s,label,surgeon\n0,30,prep,X\n"
@@ -91,7 +91,7 @@ def test_an_inch_mark_inside_a_cell_is_ordinary():
 
 @pytest.mark.parametrize("size", range(60, 90, 3))
 def test_blocks_give_the_rows_and_lines_of_the_whole_table(tmp_path, monkeypatch, size):
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", size)
+    monkeypatch.setattr(parsing, "BLOCK_CHARACTERS", size)
     text = SPANS + "".join(f'{i},{i + 1},knot,"slow\nthen\nfast"\n' + "\n" * i**2 for i in range(15))
     (path := tmp_path / "table.csv").write_text(text)
     blocks = parse_blocks(path, read_blocks(path), sniff(text), True, range(4))

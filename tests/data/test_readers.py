@@ -9,7 +9,7 @@ from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.labels import load_labels
 from jaxsurg.data.readers import open_dataset
-from jaxsurg.data.video import write_video
+from jaxsurg.data.video.video_files import write_video
 from jaxsurg.errors import InputError
 
 

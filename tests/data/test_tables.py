@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from jaxsurg.data.labels import read_labels, write_labels
 from jaxsurg.data.recording import Segments
-from jaxsurg.data.tables import spelling
+from jaxsurg.data.tables.parsing import spelling
 from jaxsurg.errors import InputError
 
 SPANS = "start_s,end_s,label\n0.0,1.5,reach\n2.0,3.0,lift\n"

@@ -5,9 +5,9 @@ import av
 import numpy as np
 import pytest
 
-from jaxsurg.data import video
-from jaxsurg.data.frames import Video, decode_all
 from jaxsurg.data.recording import SLACK_S, Source
+from jaxsurg.data.video import video_files
+from jaxsurg.data.video.frames import Video, decode_all
 from jaxsurg.errors import InputError
 
 
@@ -73,7 +73,7 @@ def test_seeking_and_skipping_give_the_frames_of_a_plain_decode(tmp_path, name, 
         frames = list(container.decode(video=0))
     assert sum(frame.pict_type == av.video.frame.PictureType.B for frame in frames) > 100
     for wanted in (np.arange(0, 900, 7), np.array([703, 703, 704, 811, 899])):
-        found = video.decode(path, wanted, video.frame_edges(path), (32, 48), threads)
+        found = video_files.decode(path, wanted, video_files.frame_edges(path), (32, 48), threads)
         plain = [frames[n].to_ndarray(format="rgb24", interpolation="AREA") for n in wanted]
         np.testing.assert_array_equal(list(found), plain)
 
@@ -93,7 +93,7 @@ def test_a_changed_file_is_decoded_again_and_a_copy_is_not(tmp_path, cache, log,
     times = np.arange(10) / 10
     assert numbers(Source(film(tmp_path / "a.mp4", times)), cache, log)[0] == 0
     assert numbers(Source(film(tmp_path / "a.mp4", times, first=100)), cache, log)[0] == 100
-    monkeypatch.delattr(video, "decode")
+    monkeypatch.delattr(video_files, "decode")
     assert numbers(Source((tmp_path / "a.mp4").rename(tmp_path / "b.mp4")), cache, log)[0] == 100
 
 
@@ -102,7 +102,7 @@ def test_a_failed_decode_leaves_nothing(tmp_path, cache, log, monkeypatch):
         yield np.zeros((4, 8, 3), np.uint8)
         raise InputError("broken")
 
-    monkeypatch.setattr(video, "decode", broken)
+    monkeypatch.setattr(video_files, "decode", broken)
     with pytest.raises(InputError):
         numbers(Source(film(tmp_path / "a.mp4", np.arange(10) / 10)), cache, log)
     assert not list((cache.folder / "frames").iterdir())
@@ -116,7 +116,7 @@ def test_a_truncated_file_is_named(tmp_path, name, options):
     path = film(tmp_path / name, np.arange(250) / 30, size=(128, 128), **options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(InputError, match=f"{name} is truncated"):
-        video.frame_edges(path)
+        video_files.frame_edges(path)
 
 
 def test_limits(tmp_path, cache):

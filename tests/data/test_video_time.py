@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxsurg.data import video
-from jaxsurg.data.frames import Video
 from jaxsurg.data.recording import SLACK_S, Source
+from jaxsurg.data.video import video_files
+from jaxsurg.data.video.frames import Video
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
 from tests.data.films import SIZE, destroy, number_of, remux, shown, write
@@ -86,7 +86,7 @@ def test_each_frame_is_the_one_due_at_its_time(
     if cut:
         path = cut_head(path, cut)
 
-    edges = video.frame_edges(path)
+    edges = video_files.frame_edges(path)
     # A cut leaves the end alone, so the last frame tells what time the file's clock starts at.
     zero = times[-1] - edges[-2]
     assert cut or zero == pytest.approx(0, abs=SLACK_S)
@@ -103,10 +103,10 @@ def test_each_frame_is_the_one_due_at_its_time(
 @pytest.mark.parametrize("suffix", ["ts", "mkv", "mp4", "avi"])
 def test_time_starts_at_a_cut_and_the_first_keyframe_stands_in_until_it_is_due(tmp_path, cache, suffix):
     path = cut_head(write(tmp_path / f"a.{suffix}", seconds(16), gop=200), 30)
-    edges = video.frame_edges(path)
+    edges = video_files.frame_edges(path)
     assert edges[-1] - edges[0] == pytest.approx(14.8)
     assert shown(path) == [200] * 170 + list(range(200, 400))
-    assert shown(path, [369]) == [399] and video.upright_size(path) == SIZE
+    assert shown(path, [369]) == [399] and video_files.upright_size(path) == SIZE
     assert "stands in for the 6.8 s" in Video.open(Source(path), 5, cache).notes()[0]
 
 
@@ -121,14 +121,14 @@ def test_an_edit_list_hides_the_frames_before_a_cut(tmp_path):
 @pytest.mark.parametrize(("suffix", "codec"), MPEG_STREAMS)
 def test_a_clock_that_wraps_goes_on(tmp_path, suffix, codec):
     path = write(tmp_path / f"a.{suffix}", seconds(6), codec, b_frames=2, muxer={"output_ts_offset": str(WRAP_S - 3)})
-    assert video.frame_edges(path)[-1] == pytest.approx(6) and shown(path) == list(range(150))
+    assert video_files.frame_edges(path)[-1] == pytest.approx(6) and shown(path) == list(range(150))
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
 def test_a_picture_that_starts_after_the_sound_is_as_late_as_in_a_player(tmp_path, cache, suffix):
     for part in (1, 2):
         path = write(tmp_path / f"{part}.{suffix}", 1 + seconds(2), first=50 * (part - 1), sound_s=(0, 3))
-    assert video.frame_edges(path)[[0, -1]] == pytest.approx([1, 3], abs=0.03)
+    assert video_files.frame_edges(path)[[0, -1]] == pytest.approx([1, 3], abs=0.03)
     frames = Video.open(Source(tmp_path / f"*.{suffix}"), 5, cache).frames(SIZE, np.array([0, 2.035, 4.035]))
     assert list(map(number_of, frames)) == [0, 25, 75]
 
@@ -136,7 +136,7 @@ def test_a_picture_that_starts_after_the_sound_is_as_late_as_in_a_player(tmp_pat
 @pytest.mark.parametrize(("suffix", "codec"), ONE_OF_EACH + MPEG_STREAMS)
 def test_sound_may_outlast_the_picture(tmp_path, suffix, codec):
     path = write(tmp_path / f"a.{suffix}", seconds(3), codec, sound_s=(0, 9))
-    assert video.frame_edges(path)[-1] == pytest.approx(3) and shown(path) == list(range(75))
+    assert video_files.frame_edges(path)[-1] == pytest.approx(3) and shown(path) == list(range(75))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_sound_may_outlast_the_picture(tmp_path, suffix, codec):
 )
 def test_a_recording_needs_no_duration_in_its_header(tmp_path, name, codec, muxer):
     path = write(tmp_path / name, seconds(6), codec, sound_s=(0, 6), muxer=muxer)
-    assert video.frame_edges(path)[-1] == pytest.approx(6, abs=0.03) and shown(path) == list(range(150))
+    assert video_files.frame_edges(path)[-1] == pytest.approx(6, abs=0.03) and shown(path) == list(range(150))
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv"])
@@ -159,7 +159,7 @@ def test_the_last_frame_may_be_held(tmp_path, suffix):
         return packets
 
     path = remux(write(tmp_path / "a.mp4", seconds(2)), tmp_path / f"b.{suffix}", hold)
-    assert video.frame_edges(path)[-2:] == pytest.approx([1.96, 6.96])
+    assert video_files.frame_edges(path)[-2:] == pytest.approx([1.96, 6.96])
 
 
 @pytest.mark.parametrize(("suffix", "codec"), ONE_OF_EACH)
@@ -176,7 +176,7 @@ def test_a_truncated_file_is_refused(tmp_path, suffix, codec, share, sound_s):
     path = write(tmp_path / f"a.{suffix}", seconds(12), codec, sound_s=sound_s, muxer={"movflags": "faststart"})
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
     with pytest.raises(InputError, match=f"a.{suffix} is truncated"):
-        video.frame_edges(path)
+        video_files.frame_edges(path)
 
 
 def test_a_download_that_left_zeros_is_refused(tmp_path):
@@ -184,7 +184,7 @@ def test_a_download_that_left_zeros_is_refused(tmp_path):
     content = path.read_bytes()
     path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
     with pytest.raises(InputError, match=r"a\.mkv is truncated or damaged: its frames end at [56]\.\d s of 12\.0 s"):
-        video.frame_edges(path)
+        video_files.frame_edges(path)
 
 
 @pytest.mark.parametrize(("suffix", "codec"), MPEG_STREAMS)
@@ -210,13 +210,13 @@ def test_a_joined_file_is_refused(tmp_path, suffix, codec, muxer, first_s):
     second = write(tmp_path / f"2.{suffix}", seconds(3), codec, muxer=muxer if suffix != "ts" else None)
     (path := tmp_path / f"joined.{suffix}").write_bytes(first.read_bytes() + second.read_bytes())
     with pytest.raises(InputError, match=f"joined.{suffix} is several videos joined"):
-        video.frame_edges(path)
+        video_files.frame_edges(path)
 
 
 def test_joined_segments_of_one_stream_are_read_whole(tmp_path):
     parts = [write(tmp_path / f"{i}.ts", 1 + 2 * i + seconds(2), first=50 * i).read_bytes() for i in range(3)]
     (path := tmp_path / "joined.ts").write_bytes(b"".join(parts))
-    assert video.frame_edges(path)[-1] == pytest.approx(6) and shown(path) == list(range(150))
+    assert video_files.frame_edges(path)[-1] == pytest.approx(6) and shown(path) == list(range(150))
 
 
 @pytest.mark.parametrize(("suffix", "codec"), [*ONE_OF_EACH, ("mkv", "mjpeg"), ("avi", "mjpeg"), ("avi", "libx264")])
@@ -239,7 +239,7 @@ def test_frames_after_a_lost_b_frame_keep_their_times(tmp_path, suffix):
 
 def test_the_first_and_last_frames_may_be_undecodable(tmp_path):
     path = destroy(write(tmp_path / "a.mkv", seconds(1), "mjpeg"), [0, 24])
-    assert shown(path) == [1, *range(1, 24), 23] and video.upright_size(path) == SIZE
+    assert shown(path) == [1, *range(1, 24), 23] and video_files.upright_size(path) == SIZE
 
 
 @pytest.mark.parametrize("codec", ["mjpeg", "libx264"])

@@ -7,8 +7,8 @@ import pytest
 
 from jaxsurg import InputError, score
 from jaxsurg.cli import main
+from jaxsurg.evaluation.boundaries import CHOLEC80_PHASES
 from jaxsurg.evaluation.intervals import interval
-from jaxsurg.evaluation.tolerance import CHOLEC80_PHASES
 
 
 @pytest.fixture

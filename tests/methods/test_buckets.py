@@ -10,7 +10,7 @@ import pytest
 import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
-from jaxsurg.data import video
+from jaxsurg.data.video import video_files
 from jaxsurg.storage import as_path
 from jaxsurg.training import lease
 from tests import bucket as standin
@@ -59,7 +59,7 @@ def test_training_needs_only_the_prepared_cache(dataset, expected, bucket, tmp_p
     if gone == "everything":
         shutil.rmtree(dataset)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
-    monkeypatch.delattr(video, "_open")
+    monkeypatch.delattr(video_files, "_open")
     train(dataset, tmp_path / "run", cache)
     assert predictions(tmp_path / "run") == expected
     with pytest.raises(InputError, match="lacks its frames at this size"):
@@ -70,7 +70,7 @@ def test_training_needs_only_the_prepared_cache(dataset, expected, bucket, tmp_p
 
 def test_a_source_that_is_still_there_overrules_what_was_prepared(dataset, expected, tmp_path):
     jaxsurg.prepare(tiny(), dataset, tmp_path / "cache", quiet=True)
-    video.write_video(dataset / "A1.mp4", np.zeros((240, 48, 64, 3), np.uint8), 10)
+    video_files.write_video(dataset / "A1.mp4", np.zeros((240, 48, 64, 3), np.uint8), 10)
     train(dataset, tmp_path / "run", tmp_path / "cache")
     assert [text == expected[name] for name, text in predictions(tmp_path / "run").items()] == [False, True]
 

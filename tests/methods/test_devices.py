@@ -3,8 +3,8 @@
 import pytest
 
 from jaxsurg.data.checks import check_dataset
-from jaxsurg.data.frames import decode_all, frame_store
 from jaxsurg.data.readers import open_dataset
+from jaxsurg.data.video.frames import decode_all, frame_store
 from jaxsurg.methods.grad.frames import FrameStage
 from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.grad.windows import member_inputs

@@ -8,8 +8,8 @@ import pytest
 
 import jaxsurg
 from jaxsurg import InputError
-from jaxsurg.data import video
 from jaxsurg.data.cache import Cache
+from jaxsurg.data.video import video_files
 from jaxsurg.methods.configs import load_config
 from jaxsurg.methods.grad.frames import FrameStage
 from jaxsurg.methods.grad.temporal import TemporalStage
@@ -45,7 +45,9 @@ def test_a_run_keeps_the_contract(run):
 
 
 def test_changing_a_test_recording_changes_no_trained_weight(run, dataset, tmp_path):
-    video.write_video(dataset / "A1.mp4", np.random.default_rng(0).integers(0, 255, (400, 48, 64, 3), np.uint8), 10)
+    video_files.write_video(
+        dataset / "A1.mp4", np.random.default_rng(0).integers(0, 255, (400, 48, 64, 3), np.uint8), 10
+    )
     header = (dataset / "A1_kinematics.csv").read_text().splitlines()[0]
     rows = [",".join([str(i / 30)] + [str(100 + i)] * 14) for i in range(1200)]
     (dataset / "A1_kinematics.csv").write_text("\n".join([header, *rows]))
@@ -65,7 +67,7 @@ def test_deleting_test_labels_changes_no_prediction(run, dataset, tmp_path):
 
 
 def test_another_run_reuses_frames_and_the_first_stage(run, simulated, tmp_path, monkeypatch):
-    monkeypatch.delattr(video, "decode")
+    monkeypatch.delattr(video_files, "decode")
     monkeypatch.delattr(FrameStage, "update")
     train(tiny(), simulated, tmp_path / "run", folds=["A"], cache=run.with_suffix(".cache"))
     assert predictions(tmp_path / "run") == predictions(run)

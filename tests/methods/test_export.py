@@ -15,8 +15,8 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.ranging import open_stream
 from jaxsurg.data.recording import Recording, Source
+from jaxsurg.data.video.depth import open_stream
 from tests.fixtures.make_format2 import FILES, FOLDER
 from tests.helpers import ROOT, assert_close, tiny
 

@@ -12,8 +12,8 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import Video
 from jaxsurg.data.recording import Source
+from jaxsurg.data.video.frames import Video
 from jaxsurg.methods.grad.config import PriorConfig
 from jaxsurg.methods.grad.prior import LEAD, Prior
 from jaxsurg.models.inputs import Sound

@@ -7,15 +7,15 @@ import pytest
 import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
-from jaxsurg.data import video
+from jaxsurg.data.video import video_files
 from jaxsurg.methods.grad.predict import GradInference
-from jaxsurg.training.damage import BLACK, Damage
+from jaxsurg.training.perturbations import BLACK, Damage
 from tests.helpers import edit
 
 
 def test_it_scores_a_run_resumes_and_adds_to_the_report(trained, tmp_path, monkeypatch):
     run, names = shutil.copytree(trained[0], tmp_path / "run"), ["contrast", "black_video", "noisy_kinematics"]
-    monkeypatch.delattr(video, "decode")  # The run has decoded the frames already.
+    monkeypatch.delattr(video_files, "decode")  # The run has decoded the frames already.
     assert main(["robustness", str(run), "--only", *names[:2]]) == 0
     calls, predict = [], GradInference.predict
     monkeypatch.setattr(GradInference, "predict", lambda self, *a: calls.append(a[3].name) or predict(self, *a))

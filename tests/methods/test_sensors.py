@@ -11,8 +11,8 @@ import pytest
 import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
-from jaxsurg.data import video
 from jaxsurg.data.cache import Cache
+from jaxsurg.data.video import video_files
 from jaxsurg.methods.sensors.clips import ClipStage
 from jaxsurg.methods.sensors.network import Network
 from jaxsurg.methods.sensors.sampling import Sampler
@@ -74,7 +74,7 @@ def test_predict_takes_an_mkv(study, tmp_path):
     assert main(["predict", str(study / "out/late"), *options]) == 0
     stored = study / f"out/late/fold-{FOLDS[0]}/seed-0/predictions/case1-workflow.csv"
     assert_close(probabilities(tmp_path / "a.csv"), probabilities(stored), 1e-3)
-    video.write_tracks(tmp_path / "bare.mkv", [{"DEPTH": np.ones((16, 16), np.uint16)}] * 9, 5)
+    video_files.write_tracks(tmp_path / "bare.mkv", [{"DEPTH": np.ones((16, 16), np.uint16)}] * 9, 5)
     with pytest.raises(InputError, match=r"own camera's view.*--calibration"):
         jaxsurg.load(study / "out/depth").predict(depth=tmp_path / "bare.mkv")
 
@@ -86,7 +86,7 @@ def test_clip_features_feed_the_temporal_model(study, tmp_path):
 
 
 def test_a_depth_run_touches_no_colour_and_first_adapts_only_its_early_layers(rooms, tmp_path, monkeypatch):
-    monkeypatch.delattr(video, "decode")
+    monkeypatch.delattr(video_files, "decode")
     monkeypatch.setattr(ClipStage, "steps", lambda *_: 3)
     options = "--data.streams depth --data.view surgical --clips.backbone resnet50 --clips.narrowing 16"
     config = demo(f"{options} --training.adapt_epochs 1 --training.adapt.weight_decay 0")

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
+from jaxsurg.data.store import Store
 from jaxsurg.errors import InputError
 from jaxsurg.training import feed, inference, memory, optimiser, run_folder
 from jaxsurg.training.engine import Engine

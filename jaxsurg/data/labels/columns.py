@@ -11,7 +11,7 @@ from jaxsurg.data.labels.events import is_status_column
 from jaxsurg.data.labels.times import CLOCK, is_time
 from jaxsurg.data.labels.vocabulary import TimeRole, label_rank, letters_of, time_name
 from jaxsurg.data.recording import TableOptions
-from jaxsurg.data.tables import NUMBER, SPACES, Layout, sniff
+from jaxsurg.data.tables.parsing import NUMBER, SPACES, Layout, sniff
 from jaxsurg.errors import InputError
 
 UNIT_PREFERENCE = ("s", "ms", "us", "ns", None, "min", "h", "frames")

@@ -21,7 +21,7 @@ from jaxsurg.data.labels.table import read_table
 from jaxsurg.data.labels.timeline import rows_to_segments
 from jaxsurg.data.paths import parts_of
 from jaxsurg.data.recording import Segments, Source, TableOptions, period
-from jaxsurg.data.tables import BLANK, read_text
+from jaxsurg.data.tables.parsing import BLANK, read_text
 from jaxsurg.errors import InputError
 from jaxsurg.storage import write_text
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from jaxsurg.data.recording import Segments
-from jaxsurg.data.tables import NUMBER, spelling
+from jaxsurg.data.tables.parsing import NUMBER, spelling
 
 UNLABELLED = "-"
 FORMULA = r"[=+\-@]"

@@ -10,8 +10,8 @@ from jaxsurg.data.labels.columns import Columns, Sample
 from jaxsurg.data.labels.names import recording_key
 from jaxsurg.data.labels.rows import LabelRows
 from jaxsurg.data.recording import SLACK_S
-from jaxsurg.data.tables import NUMBER, Table, spelling
-from jaxsurg.data.units import TimeUnit, unit_named_in
+from jaxsurg.data.tables.parsing import NUMBER, Table, spelling
+from jaxsurg.data.tables.units import TimeUnit, unit_named_in
 
 BOOLEAN_WORDS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "x", ""}
 

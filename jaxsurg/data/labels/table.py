@@ -11,8 +11,8 @@ from jaxsurg.data.labels.events import pair_events, statuses_in_labels
 from jaxsurg.data.labels.rows import LabelRows, UnitSource, first_frame_of
 from jaxsurg.data.labels.times import holds_clock_times, is_time, read_clock_times, read_numbers
 from jaxsurg.data.recording import TableOptions
-from jaxsurg.data.tables import Table, parse, split_line
-from jaxsurg.data.units import TimeUnit, unit_named_in
+from jaxsurg.data.tables.parsing import Table, parse, split_line
+from jaxsurg.data.tables.units import TimeUnit, unit_named_in
 
 PLAIN_HEADERS = (["start_s", "end_s", "label"], ["time_s", "label"])
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from jaxsurg.data.labels.rows import RowUnit
 from jaxsurg.data.labels.vocabulary import letters_of
-from jaxsurg.data.tables import NUMBER, Table
-from jaxsurg.data.units import SECONDS_PER_UNIT, TimeUnit
+from jaxsurg.data.tables.parsing import NUMBER, Table
+from jaxsurg.data.tables.units import SECONDS_PER_UNIT, TimeUnit
 
 CLOCK = re.compile(
     r"(?:(?P<hours>[0-9]+):)?(?P<minutes>[0-9]+):(?P<seconds>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?"

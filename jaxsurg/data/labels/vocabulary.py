@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from jaxsurg.data.units import UNIT_OF_WORD, TimeUnit
+from jaxsurg.data.tables.units import UNIT_OF_WORD, TimeUnit
 
 TimeRole = Literal["start", "end", "duration", "time"]
 

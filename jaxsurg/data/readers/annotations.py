@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsurg.data.labels.lines import LabelLines
 from jaxsurg.data.labels.rows import LabelRows, first_frame_of
-from jaxsurg.data.tables import NUMBER, parse, read_text, sniff
+from jaxsurg.data.tables.parsing import NUMBER, parse, read_text, sniff
 from jaxsurg.errors import InputError
 
 JOIN = "|"

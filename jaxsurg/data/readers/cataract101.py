@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.recording import Dataset, Recording, Source
-from jaxsurg.data.tables import parse, read_text, sniff
+from jaxsurg.data.tables.parsing import parse, read_text, sniff
 from jaxsurg.errors import InputError
 
 LAYOUT = "Cataract-101, with annotations.csv and videos.csv"

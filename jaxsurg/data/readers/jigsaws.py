@@ -11,7 +11,7 @@ from jaxsurg.data.labels.rows import LabelRows
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Dataset, Fold, Recording, Source
 from jaxsurg.data.splits import fold_name
-from jaxsurg.data.tables import parse, read_text, sniff
+from jaxsurg.data.tables.parsing import parse, read_text, sniff
 from jaxsurg.errors import InputError
 
 LAYOUT = "one task of JIGSAWS, such as Suturing"

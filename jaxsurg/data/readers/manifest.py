@@ -13,7 +13,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Dataset, Fold, Recording, Source
 from jaxsurg.data.splits import fold_name
-from jaxsurg.data.tables import NUMBER, Table, parse, read_text, sniff, spelling
+from jaxsurg.data.tables.parsing import NUMBER, Table, parse, read_text, sniff, spelling
 from jaxsurg.errors import InputError
 
 LAYOUT = "a folder with a manifest.csv"

@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Dataset, Fold, Recording, Source
-from jaxsurg.data.tables import read_text
+from jaxsurg.data.tables.parsing import read_text
 from jaxsurg.errors import InputError
 
 LAYOUT = "MS-TCN's, with features/ and groundTruth/"

@@ -13,7 +13,7 @@ from string import ascii_uppercase
 import numpy as np
 
 from jaxsurg.data.simulators.folder import new_dataset
-from jaxsurg.data.video import write_video
+from jaxsurg.data.video.video_files import write_video
 
 PAUSES = ("hold", "inspect", "squeeze")
 KINEMATICS_HZ = 30

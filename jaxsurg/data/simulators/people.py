@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsurg.data.simulators.folder import new_dataset
 from jaxsurg.data.simulators.room import Camera, Thing, person
-from jaxsurg.data.video import write_video
+from jaxsurg.data.video.video_files import write_video
 
 PHASES_S = {"": 138, "patient_prep": 175, "knee_prep": 116, "knee_insert": 102, "surgery_conclusion": 88, " ": 54}
 """The mean lengths in 4D-OR. The blank ones are the unlabelled time before and after the four processes."""

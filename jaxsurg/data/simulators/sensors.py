@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxsurg.data.simulators.folder import new_dataset
 from jaxsurg.data.simulators.room import CENTRE, EYE_HEIGHT, Camera, Thing, person
-from jaxsurg.data.video import write_tracks
+from jaxsurg.data.video.video_files import write_tracks
 
 PHASES = ("disinfection", "roll_in", "preparation", "monitoring", "angiography", "surgery", "resection", "roll_out")
 VIEWS = {"surgical": 0.0, "workflow": 0.45}

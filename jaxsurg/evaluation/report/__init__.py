@@ -5,9 +5,9 @@ from pathlib import Path
 
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.report import sections
-from jaxsurg.evaluation.report.entries import Entry, load_entries
 from jaxsurg.evaluation.report.files import FRAMES, PAGE, report_output
 from jaxsurg.evaluation.report.page import write_page
+from jaxsurg.evaluation.report.scored_runs import Entry, load_entries
 from jaxsurg.evaluation.run_files import run_files
 from jaxsurg.evaluation.runs import read_run
 from jaxsurg.evaluation.truth import require_own_truth

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import Video
 from jaxsurg.data.readers import open_dataset
+from jaxsurg.data.video.frames import Video
 from jaxsurg.evaluation import figures
 from jaxsurg.evaluation.intervals import interval
-from jaxsurg.evaluation.report.entries import Entry
 from jaxsurg.evaluation.report.page import Section
+from jaxsurg.evaluation.report.scored_runs import Entry
 from jaxsurg.evaluation.runs import read_versioned
 from jaxsurg.evaluation.scoring import HEADLINE, classes_of
 from jaxsurg.storage import read_array

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import frame_store
-from jaxsurg.data.pipeline import Store
+from jaxsurg.data.store import Store
+from jaxsurg.data.video.frames import frame_store
 from jaxsurg.methods.early.config import PRETRAINED, EarlyOptions
 from jaxsurg.methods.early.instances import People
 from jaxsurg.models import clip_weights, clips, conv_norm, resnet, vgg

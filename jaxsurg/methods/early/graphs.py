@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
+from jaxsurg.data.store import Store
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.early.config import EarlyOptions
 from jaxsurg.methods.early.instances import People

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxsurg.data.align import Aligned
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import SLACK_S, Segments
+from jaxsurg.data.store import Store
 from jaxsurg.training.stage import Batch
 
 

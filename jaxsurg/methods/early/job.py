@@ -7,8 +7,8 @@ from pathlib import Path
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.frames import room_for
-from jaxsurg.data.pipeline import Store
+from jaxsurg.data.store import Store
+from jaxsurg.data.video.frames import room_for
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.early.appearance import Appearance, PeopleEncoder
 from jaxsurg.methods.early.config import EarlyOptions
@@ -19,14 +19,14 @@ from jaxsurg.methods.targets import Targets
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest, require_space
 from jaxsurg.training import sharing
-from jaxsurg.training.damage import Damage
+from jaxsurg.training.cost import Work
 from jaxsurg.training.devices import on_cpu, with_precision_for
 from jaxsurg.training.engine import FROZEN_FILE, Engine
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.perturbations import Damage
 from jaxsurg.training.stage import Member
 from jaxsurg.training.weights import load_weights
-from jaxsurg.training.work import Work
 
 VGG_FLOPS_PER_PIXEL = 612e3
 

@@ -6,7 +6,7 @@ from typing import Any
 from jaxtyping import Array
 
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import Video, frame_store
+from jaxsurg.data.video.frames import Video, frame_store
 from jaxsurg.methods.grad.frames import Backbones
 from jaxsurg.storage import digest
 from jaxsurg.training.stage import Batch, Weights

@@ -16,8 +16,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
+from jaxsurg.data.store import Store
 from jaxsurg.methods.grad.config import FramesConfig
 from jaxsurg.methods.targets import Targets, class_room, classification
 from jaxsurg.models import conv_norm, resnet

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.frames import room_for
+from jaxsurg.data.video.frames import room_for
 from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.config import VIEWS, GradOptions
 from jaxsurg.methods.grad.features import FrameEncoder
@@ -19,10 +19,10 @@ from jaxsurg.methods.method import Trained
 from jaxsurg.methods.targets import Targets
 from jaxsurg.storage import digest, require_space
 from jaxsurg.training import devices, sharing
+from jaxsurg.training.cost import Work, distinct
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member
 from jaxsurg.training.weights import load_weights
-from jaxsurg.training.work import Work, distinct
 
 RESNET_PARAMETERS = 11.2e6
 RESNET_FLOPS_PER_PIXEL = 3.63e9 / 224**2

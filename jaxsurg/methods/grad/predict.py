@@ -19,11 +19,11 @@ from jaxsurg.methods.grad.prior import Prior
 from jaxsurg.methods.grad.windows import Inputs, predict_recordings, sequence_stores, window_steps
 from jaxsurg.progress import Log
 from jaxsurg.training import devices
-from jaxsurg.training.damage import BLACK, Damage
 from jaxsurg.training.engine import FROZEN_FILE
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
+from jaxsurg.training.perturbations import BLACK, Damage
 from jaxsurg.training.stage import Weights
 from jaxsurg.training.weights import load_weights
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsurg.data import video
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
+from jaxsurg.data.video import video_files
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.calibration import tempered
 from jaxsurg.evaluation.predictions import Prediction
@@ -88,7 +88,7 @@ class Stream:
         if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
             raise InputError("A frame is a NumPy array of uint8 RGB values, of (height, width, 3).")
         size = tuple(self._config.frames.size)
-        return frame if frame.shape[:2] == size else video.resized(frame, size)
+        return frame if frame.shape[:2] == size else video_files.resized(frame, size)
 
     def step(self, frame: np.ndarray | None = None, kinematics: Any = None, *, features: Any = None) -> np.ndarray:
         """The probability of each of `classes`, now.

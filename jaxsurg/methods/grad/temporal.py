@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
+from jaxsurg.data.store import Store
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.network import SCALARS, Network
 from jaxsurg.methods.grad.prior import transitions

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxsurg.data.align import Aligned
-from jaxsurg.data.pipeline import Store
+from jaxsurg.data.store import Store
 from jaxsurg.methods.targets import Targets, round_up
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.stage import Batch, Weights

@@ -11,8 +11,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import frame_store
 from jaxsurg.data.recording import Fold
+from jaxsurg.data.video.frames import frame_store
 from jaxsurg.methods.sensors.network import Network
 from jaxsurg.methods.sensors.sampling import Sampler
 from jaxsurg.methods.targets import Targets, class_room, classification

@@ -9,8 +9,8 @@ from pathlib import Path
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
-from jaxsurg.data.frames import room_for
-from jaxsurg.data.ranging import RangeVideo
+from jaxsurg.data.video.depth import RangeVideo
+from jaxsurg.data.video.frames import room_for
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.method import Trained
@@ -24,14 +24,14 @@ from jaxsurg.models.clip_weights import with_fourth_channel
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest, require_space
 from jaxsurg.training import sharing
-from jaxsurg.training.damage import Damage
+from jaxsurg.training.cost import Work
 from jaxsurg.training.devices import with_precision_for
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.extraction import Extractor
 from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.perturbations import Damage
 from jaxsurg.training.stage import Member, Weights
 from jaxsurg.training.weights import load_weights
-from jaxsurg.training.work import Work
 
 FLOPS_PER_PIXEL = {"resnet50": 163e3, "i3d": 187e3, "x3d_m": 24e3}
 """Of a frame. X3D's are doubled, since its operations are slow ones."""

@@ -10,8 +10,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import Fold
+from jaxsurg.data.store import Store
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.sensors.clips import phases
 from jaxsurg.methods.sensors.config import SensorsOptions

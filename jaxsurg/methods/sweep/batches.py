@@ -12,7 +12,7 @@ from jaxsurg.methods.experiment import Experiment
 from jaxsurg.methods.method import Config
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
-from jaxsurg.training.work import Work, distinct, hours
+from jaxsurg.training.cost import Work, distinct, hours
 
 COMPILING_S = 20
 

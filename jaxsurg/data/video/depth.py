@@ -9,16 +9,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxsurg.data import images, video
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import Video
-from jaxsurg.data.kinect import Rig, Warp
 from jaxsurg.data.paths import MissingError, parts_of
 from jaxsurg.data.recording import VIDEO_STREAMS, Recording, Source
+from jaxsurg.data.video import images, video_files
+from jaxsurg.data.video.frames import Video
+from jaxsurg.data.video.kinect import Rig, Warp
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest
 
-TRACKS = dict(zip(VIDEO_STREAMS, video.TRACKS))
+TRACKS = dict(zip(VIDEO_STREAMS, video_files.TRACKS))
 USUAL_COLOUR = (9, 16)
 """The shape of the colour camera's view, where a recording has no colour."""
 _warp = lru_cache(8)(Warp)
@@ -51,7 +51,7 @@ class RangeVideo(Video):
             yield from (
                 images.decode_16(images.frames_in(path), wanted, edges)
                 if path.is_dir()
-                else video.decode_16(path, wanted, edges, self.track)
+                else video_files.decode_16(path, wanted, edges, self.track)
             )
 
     def frames(self, size: Sequence[int], times: np.ndarray | None = None) -> Iterator[np.ndarray]:
@@ -71,11 +71,11 @@ class RangeVideo(Video):
             yield _warp(self.rig, frame.shape, tuple(size))(*frames)[..., None]
 
 
-def _header(source: Source, track: str) -> tuple[Path, video.Header]:
+def _header(source: Source, track: str) -> tuple[Path, video_files.Header]:
     path = parts_of(source.path)[0]
     if path.is_dir():
-        return path, video.Header(images.size(images.frames_in(path, source.files)), None, False)
-    return path, video.header(path, track)
+        return path, video_files.Header(images.size(images.frames_in(path, source.files)), None, False)
+    return path, video_files.header(path, track)
 
 
 def has_stream(recording: Recording, name: str) -> bool:
@@ -84,7 +84,7 @@ def has_stream(recording: Recording, name: str) -> bool:
         return True
     if source := recording.source(name):
         with suppress(MissingError):
-            return video.has_track(parts_of(source.path)[0], TRACKS[name])
+            return video_files.has_track(parts_of(source.path)[0], TRACKS[name])
     return False
 
 
@@ -108,7 +108,7 @@ def open_stream(recording: Recording, name: str, hz: float, cache: Cache) -> Vid
         return opened(registered=alike and not header.kinect)
     depth = None
     if name == "ir" and (guide := recording.source("depth")):
-        with suppress(video.NoTrackError):  # In its passive mode the camera measures no depth.
+        with suppress(video_files.NoTrackError):  # In its passive mode the camera measures no depth.
             depth = RangeVideo.open(guide, hz, cache, "DEPTH")
     if name == "ir" and not depth:
         return opened(registered=False)

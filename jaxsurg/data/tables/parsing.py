@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxsurg.data.quoting import QUOTE, Row, line_with_paired_ditto_marks, rows_in, split_ignoring_quotes
-from jaxsurg.data.quoting import SPACES as SPACES
-from jaxsurg.data.quoting import split_line as split_line
+from jaxsurg.data.tables.quoting import QUOTE, Row, line_with_paired_ditto_marks, rows_in, split_ignoring_quotes
+from jaxsurg.data.tables.quoting import SPACES as SPACES
+from jaxsurg.data.tables.quoting import split_line as split_line
 from jaxsurg.errors import InputError
 
 SEPARATORS = ("\t", ";", ",", "|", SPACES)

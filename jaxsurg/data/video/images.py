@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from jaxsurg.data.cache import REMEMBERED_BYTES, Cache
-from jaxsurg.data.dropped import Decoded, on_display
-from jaxsurg.data.video import MAX_PIXELS
+from jaxsurg.data.video.dropped import Decoded, on_display
+from jaxsurg.data.video.video_files import MAX_PIXELS
 from jaxsurg.errors import InputError
 from jaxsurg.storage import digest, fingerprint
 

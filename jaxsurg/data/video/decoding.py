@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurg.data.containers import format_name
-from jaxsurg.data.dropped import Decoded
-from jaxsurg.data.frame_times import PROGRAM_STREAM, has_display_times, is_shown
 from jaxsurg.data.recording import SLACK_S
+from jaxsurg.data.video.containers import format_name
+from jaxsurg.data.video.dropped import Decoded
+from jaxsurg.data.video.frame_times import PROGRAM_STREAM, has_display_times, is_shown
 from jaxsurg.errors import InputError
 
 INDEXED = ("mov", "matroska")

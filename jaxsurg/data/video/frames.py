@@ -12,12 +12,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from jaxsurg.data import images, video
 from jaxsurg.data.cache import Cache, write_rows
-from jaxsurg.data.colour import Matrix
 from jaxsurg.data.paths import MissingError, parts_of
-from jaxsurg.data.pipeline import Store
 from jaxsurg.data.recording import TOLERANCE_S, Source, latest, step_count
+from jaxsurg.data.store import Store
+from jaxsurg.data.video import images, video_files
+from jaxsurg.data.video.colour import Matrix
 from jaxsurg.errors import InputError
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
@@ -34,7 +34,7 @@ def usable_cores() -> int:
 
 
 def _read_edges(path: Path, source: Source, track: str) -> np.ndarray:
-    return images.frame_edges(path, source.hz, source.files) if path.is_dir() else video.frame_edges(path, track)
+    return images.frame_edges(path, source.hz, source.files) if path.is_dir() else video_files.frame_edges(path, track)
 
 
 class _Part(NamedTuple):
@@ -51,7 +51,7 @@ def _look_at(path: Path, source: Source, track: str, cache: Cache) -> _Part:
         first_keyframe = 0
         content, identity = images.content_keys(path, source.hz, source.files, cache)
     else:
-        first_keyframe = video.header(path, track).first_keyframe
+        first_keyframe = video_files.header(path, track).first_keyframe
         content = identity = cache.content_key(path)
     edges = cache.array("times", digest(FORMAT, content, track), partial(_read_edges, path, source, track))
     if first_keyframe or (track == "COLOR" and edges[0] > 0):
@@ -150,7 +150,7 @@ class Video:
 
         def look() -> np.ndarray:
             files = self.files()
-            return np.array(images.size(files) if files else video.upright_size(parts_of(self.source.path)[0]))
+            return np.array(images.size(files) if files else video_files.upright_size(parts_of(self.source.path)[0]))
 
         return cache.array("sizes", self.content[0], look)
 
@@ -180,7 +180,7 @@ class Video:
             decoded = (
                 images.decode(images.frames_in(path, self.source.files), wanted, edges, whole)
                 if path.is_dir()
-                else video.decode(path, wanted, edges, whole, self.threads, self.untagged_hd)
+                else video_files.decode(path, wanted, edges, whole, self.threads, self.untagged_hd)
             )
             yield from (frame[:, left : left + width] for frame in decoded)
 

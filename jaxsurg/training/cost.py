@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 
-from jaxsurg.data.frames import usable_cores
+from jaxsurg.data.video.frames import usable_cores
 from jaxsurg.training.devices import on_cpu
 
 CORE_FLOPS = 45e9

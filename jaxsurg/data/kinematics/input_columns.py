@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsurg.data.align import Aligned
-from jaxsurg.data.column_behaviour import ClassSteps, class_constants, steps_by_class
-from jaxsurg.data.kinematics import left_out_note
+from jaxsurg.data.kinematics.column_behaviour import ClassSteps, class_constants, steps_by_class
+from jaxsurg.data.kinematics.stream import left_out_note
 from jaxsurg.data.recording import Segments
 
 FEWEST_CLASSES = 3

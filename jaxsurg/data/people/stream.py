@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxsurg.data import box_files
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.frames import Video
 from jaxsurg.data.paths import parts_of
+from jaxsurg.data.people import box_files
 from jaxsurg.data.recording import SLACK_S, TOLERANCE_S, Boxes, Source, latest, period
+from jaxsurg.data.video.frames import Video
 from jaxsurg.errors import InputError
 
 NORMALISED = 2.0

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxsurg.data.clocks import TIME_WORDS, Clock, find_clocks
+from jaxsurg.data.kinematics.clocks import TIME_WORDS, Clock, find_clocks
 from jaxsurg.data.recording import Source
-from jaxsurg.data.tables import (
+from jaxsurg.data.tables.parsing import (
     BLANK,
     NUMBER,
     TIME_NAMES,
@@ -26,7 +26,7 @@ from jaxsurg.data.tables import (
     sniff,
     split_line,
 )
-from jaxsurg.data.units import unit_named_in, words_in
+from jaxsurg.data.tables.units import unit_named_in, words_in
 from jaxsurg.errors import InputError
 
 LABEL_NAMES = ("label", "labels", "class", "gesture", "phase", "step", "action")

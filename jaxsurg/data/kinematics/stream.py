@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxsurg.data.clocks import EARLIEST_EPOCH_S, LATEST_EPOCH_S, Clock, tells_rows_apart
-from jaxsurg.data.column_behaviour import is_linear_in_time, varies
-from jaxsurg.data.kinematics_file import Column, KinematicsFile, names_in, read_file
+from jaxsurg.data.kinematics.clocks import EARLIEST_EPOCH_S, LATEST_EPOCH_S, Clock, tells_rows_apart
+from jaxsurg.data.kinematics.column_behaviour import is_linear_in_time, varies
+from jaxsurg.data.kinematics.file import Column, KinematicsFile, names_in, read_file
 from jaxsurg.data.paths import parts_of
 from jaxsurg.data.recording import SLACK_S, Source, period
-from jaxsurg.data.tables import reading
+from jaxsurg.data.tables.parsing import reading
 from jaxsurg.errors import InputError
 
 Rows = np.ndarray | slice

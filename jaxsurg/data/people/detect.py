@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.frames import Video
 from jaxsurg.data.input_files import stream_files
 from jaxsurg.data.recording import Source
+from jaxsurg.data.video.frames import Video
 from jaxsurg.errors import InputError
 from jaxsurg.outputs import OutputFile, require_csv_name, require_not_inputs
 from jaxsurg.progress import Log

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsurg.data.colour import BT601_TAG, Matrix, assumed_colorspace, is_hd
-from jaxsurg.data.decoding import Track
-from jaxsurg.data.dropped import Decoded, DroppedFramesError, on_display
-from jaxsurg.data.frame_times import declared_duration, read_edges
 from jaxsurg.data.recording import MAX_DURATION_S, SLACK_S, TOLERANCE_S
+from jaxsurg.data.video.colour import BT601_TAG, Matrix, assumed_colorspace, is_hd
+from jaxsurg.data.video.decoding import Track
+from jaxsurg.data.video.dropped import Decoded, DroppedFramesError, on_display
+from jaxsurg.data.video.frame_times import declared_duration, read_edges
 from jaxsurg.errors import InputError
 from jaxsurg.storage import on_bucket
 

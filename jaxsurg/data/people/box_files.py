@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Boxes
-from jaxsurg.data.tables import NUMBER, TIME_NAMES, Table, column_name, parse, read_text, sniff
+from jaxsurg.data.tables.parsing import NUMBER, TIME_NAMES, Table, column_name, parse, read_text, sniff
 from jaxsurg.errors import InputError
 from jaxsurg.storage import read_json
 

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from jaxsurg.data.tables import NUMBER, TIME_NAMES, Table, column_name
-from jaxsurg.data.units import SECONDS_PER_UNIT, UNIT_OF_WORD, TimeUnit, unit_named_in, words_in
+from jaxsurg.data.tables.parsing import NUMBER, TIME_NAMES, Table, column_name
+from jaxsurg.data.tables.units import SECONDS_PER_UNIT, UNIT_OF_WORD, TimeUnit, unit_named_in, words_in
 
 EARLIEST_EPOCH_S, LATEST_EPOCH_S = 3e8, 5e9
 """Seconds since 1970 that count as a date: 1979 to 2128. The range is narrow enough to tell s, ms, us and ns apart."""

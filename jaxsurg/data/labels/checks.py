@@ -12,7 +12,7 @@ from jaxsurg.data.labels import recordings_in
 from jaxsurg.data.paths import MissingError, natural
 from jaxsurg.data.readers.misaw import STRAY_LABELS
 from jaxsurg.data.recording import MAX_CLASSES, TOLERANCE_S, Dataset, Recording
-from jaxsurg.data.tables import spelling
+from jaxsurg.data.tables.parsing import spelling
 from jaxsurg.errors import Problem
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurg.data.containers import Extent, extent, format_name, matroska_states_duration
 from jaxsurg.data.recording import SLACK_S, TOLERANCE_S, period
+from jaxsurg.data.video.containers import Extent, extent, format_name, matroska_states_duration
 from jaxsurg.errors import InputError
 
 PROGRAM_STREAM = "mpeg"

@@ -1,0 +1,1 @@
+"""The boxes of the people in a room: from files, or from a detector."""

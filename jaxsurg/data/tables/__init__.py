@@ -1,0 +1,1 @@
+"""Text tables as people save them, which labels, kinematics, boxes and manifests are all read from."""
