@@ -7,9 +7,10 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
-from jaxsurg.models.graph import GraphAttention, complete_edges
+from jaxsurg.models.graph import Graph, GraphAttention
 from jaxsurg.ops import recurrence
 from jaxsurg.ops.clips import conv3d
 from jaxsurg.ops.conv import blocked_stem, conv1d, conv2d, kernel_shape
@@ -56,10 +57,12 @@ def plain_lstm(gates: Array, kernel: Array) -> Array:
     return jax.lax.scan(step, (jnp.zeros(kernel.shape[1]),) * 2, gates)[1]
 
 
-def _attention(nodes: Array, kernel: Array, attend: Array, dense: bool) -> Array:
-    variables = {"params": {"kernel": kernel, "attend": attend, "bias": kernel[0]}}
-    arguments = (nodes,) if dense else (nodes.reshape(-1, 64), complete_edges(*nodes.shape[:2]))
-    return GraphAttention(64, 4, 0.0, nodes.dtype).apply(variables, *arguments)[0].reshape(nodes.shape)
+def _attention(nodes: Array, kernel: Array, attend: Array, reshaped: bool) -> Array:
+    """Edges that are not sorted by receiver go through jraph's own segments."""
+    variables, graph = {"params": {"kernel": kernel, "attend": attend, "bias": kernel[0]}}, Graph.complete(len(nodes))
+    if not reshaped:
+        graph = graph._replace(senders=np.flip(graph.senders), receivers=np.flip(graph.receivers))
+    return GraphAttention(64, 4, 0.0, nodes.dtype).apply(variables, nodes, graph)[0]
 
 
 class Pair(NamedTuple):
@@ -93,6 +96,8 @@ def pairs(batch: int) -> dict[str, Pair]:
         "I3D's taps over time": Pair(conv3d, plain_conv3d, ((members, 8, 28, 28, 512), (3, 1, 1, 512, 128))),
         "LSTM": Pair(partial(lstm, solver=recurrence.sweep), plain_lstm, ((2048, 4, 64), (4, 64, 64)), True),
         "graph attention": Pair(
-            partial(_attention, dense=True), partial(_attention, dense=False), ((2048, 4, 64), (64, 64), (2, 4, 16))
+            partial(_attention, reshaped=True),
+            partial(_attention, reshaped=False),
+            ((4, 2048, 64), (64, 64), (2, 4, 16)),
         ),
     }

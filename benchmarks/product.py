@@ -23,8 +23,9 @@ from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.store import prefetched
 from jaxsurg.data.video.frames import decode_all, usable_cores
-from jaxsurg.methods.experiment import cross_validate
-from jaxsurg.methods.model import load
+from jaxsurg.options import changed
+from jaxsurg.pipeline.cross_validation import cross_validate
+from jaxsurg.pipeline.ensemble import load
 from jaxsurg.storage import digest
 from jaxsurg.training import devices
 from jaxsurg.training.feed import Feed
@@ -68,7 +69,9 @@ class Bench:
 
     def _jpegs(self) -> Result:
         """The simulated video as the peers read it."""
-        return {"jpegs": fixtures.for_peers(self.workloads.video_job().data, self.config.frame_size, self.cache)}
+        return {
+            "jpegs": fixtures.for_peers(self.workloads.video_job().data.checked, self.config.frame_size, self.cache)
+        }
 
     def _steps(self, stepper: Stepper, members: list[Member], fed: bool = False, first: int = 0) -> Result:
         carry, batch = [stepper.init(members)], stepper.batch(members, 0)
@@ -83,7 +86,7 @@ class Bench:
             items = stepper.stage.items * len(members)
             result = measure(step, lambda: jax.block_until_ready(carry), items * stepper.steps_per_call, self.seconds)
         flops = _flops(stepper.traced, stepper.layout.mesh.size if stepper.stage.stacked else 1)
-        sizes = [x.size for x in jax.tree.leaves(stepper.blank.state.weights["params"])]
+        sizes = [x.size for x in jax.tree.leaves(stepper.blank.state.variables["params"])]
         return result | {"flops": flops and flops / items, "parameters": sum(sizes) // stepper.layout.members}
 
     def _train(self, training: Training, first: int = 0) -> Result:
@@ -107,19 +110,19 @@ class Bench:
         return self._fed(self.workloads.frames(), 2**62 if self.options["resident"] else 0) | self._jpegs()
 
     def clips(self) -> Result:
-        training = self.workloads.clips()
+        training = self.workloads.frames()
         return (self._fed(training, None) if self.options["fed"] else self._train(training)) | self._jpegs()
 
     def points(self) -> Result:
         return self._train(self.workloads.points(self.options["members"]))
 
     def pipeline(self) -> Result:
-        stage, (member,) = self.workloads.frames()
+        stage, stores, (member,) = self.workloads.frames()
         layout = DataParallel(stage.items)
-        feed = Feed(stage.stores, layout, budget=0)
+        feed = Feed(stores, layout, budget=0)
 
         def make(step: int) -> Any:
-            return jax.device_put(feed.on_host(stage.batch(member, step)), layout.batch)
+            return jax.device_put(feed.on_host(stage.sample(member, step)), layout.batch)
 
         with prefetched(make, 0, ENDLESS) as batches:
             result = measure(lambda: jax.block_until_ready(next(batches)), int, stage.items, self.seconds)
@@ -127,7 +130,7 @@ class Bench:
 
     def features(self) -> Result:
         predictor, weights, rows = self.workloads.features()
-        outputs = predictor(weights, {"frames": np.resize(rows["frames"], 10**7)})
+        outputs = predictor(weights, {"video": np.resize(rows["video"], 10**7)})
         # The predictor runs a few batches ahead, so they arrive in bursts, and a step here is several.
         next(outputs)
         result = measure(lambda: list(islice(outputs, 8)), int, 8 * predictor.size, self.seconds)
@@ -141,10 +144,12 @@ class Bench:
 
     def scaling(self) -> Result:
         """The frames stage on 1, 2, 4 and so on of this host's devices, with the config's batch on each."""
-        (stage, (member,)), everything, rates = self.workloads.frames(), jax.local_devices(), {}
+        everything, rates = jax.local_devices(), {}
         for count in sorted({*(2**n for n in range(len(everything).bit_length())), len(everything)}):
-            stage.items = count * self.config.frames.batch
-            result = self._steps(Stepper(stage, DataParallel(stage.items, everything[:count]), member, 0), [member])
+            self.workloads.config = changed(self.config, {"frames.batch": count * self.config.frames.batch})
+            stage, stores, members = self.workloads.frames()
+            stepper = Stepper(stage, stores, DataParallel(stage.items, everything[:count]), members[0], 0)
+            result = self._steps(stepper, members)
             rates[count] = result["per_s"]
         return result | {"by_devices": rates}
 

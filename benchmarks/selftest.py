@@ -67,21 +67,21 @@ def _small_stages(work: str, precision: str) -> dict[str, Training]:
     clip_options = f"{SMALL_CLIPS} --precision {precision} --training.batch {batch}"
     grad = Workloads(work, "grad", grad_options, video_options=SHORT_VIDEO)
     sensors = Workloads(work, "sensors", clip_options, video_options=SHORT_VIDEO)
-    return {"frames": grad.frames(), "temporal": grad.temporal(128, 1), "X3D": sensors.clips()}
+    return {"frames": grad.frames(), "temporal": grad.temporal(128, 1), "X3D": sensors.frames()}
 
 
 def check_training(work: str, out: Path, hosts: Hosts, precisions: Sequence[str]) -> Iterator[Row]:
     references: dict[str, np.ndarray] = {}
     for precision in precisions:
-        for name, (stage, (member,)) in _small_stages(work, precision).items():
+        for name, (stage, stores, (member,)) in _small_stages(work, precision).items():
             with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
                 if name not in references:
-                    cpu = Stepper(stage, _layout(stage, jax.local_devices(backend="cpu")[:1]), member, 0)
+                    cpu = Stepper(stage, stores, _layout(stage, jax.local_devices(backend="cpu")[:1]), member, 0)
                     references[name] = np.diff(
                         _losses(cpu, member, cpu.init([member]), range(STEPS))[1], axis=0, prepend=0
                     )
                 hosts.wait()
-                stepper = Stepper(stage, _layout(stage, jax.devices()), member, 2**30)
+                stepper = Stepper(stage, stores, _layout(stage, jax.devices()), member, 2**30)
             sums = _losses(stepper, member, stepper.init([member]), range(STEPS))[1]
             error = float(np.abs(np.diff(sums, axis=0, prepend=0) / references[name] - 1).max())
             found = f"within {error:.0e} of the CPU's, where {TOLERANCES[precision]:.0e} passes"
@@ -115,8 +115,8 @@ def time_formulations(batch: int, seconds: float) -> Iterator[Row]:
 def time_step(work: str, per_device: int) -> Row:
     """With a fixed number of steps, since all hosts must take as many."""
     options = f"--frames.weights None --frames.batch {per_device * jax.device_count()}"
-    stage, (member,) = Workloads(work, "grad", options, video_options=SHORT_VIDEO).frames()
-    stepper = Stepper(stage, DataParallel(stage.items, jax.devices()), member, 2**32)
+    stage, stores, (member,) = Workloads(work, "grad", options, video_options=SHORT_VIDEO).frames()
+    stepper = Stepper(stage, stores, DataParallel(stage.items, jax.devices()), member, 2**32)
     carry, start = _losses(stepper, member, stepper.init([member]), range(2))[0], time.perf_counter()
     for step in range(STEPS):
         carry = stepper.step(carry, stepper.batch([member], step))[0]

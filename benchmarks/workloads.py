@@ -15,30 +15,28 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.simulators.people import simulate_people
-from jaxsurg.data.video.frames import decode_all
+from jaxsurg.data.store import Store
 from jaxsurg.methods.configs import load_config
-from jaxsurg.methods.early.appearance import PeopleEncoder
-from jaxsurg.methods.grad.temporal import TemporalStage
-from jaxsurg.methods.grad.windows import member_inputs
-from jaxsurg.methods.sensors.clips import ClipEncoder
-from jaxsurg.methods.sensors.network import Network
 from jaxsurg.options import override
+from jaxsurg.pipeline.job import Job
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
 from jaxsurg.training import devices
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.inference import Predictor
-from jaxsurg.training.stage import Batch, Member, Stage, Weights
+from jaxsurg.training.stage import Batch, Member, Stage
+from jaxsurg.training.variables import Variables
 
 
 class Training(NamedTuple):
     stage: Stage
+    stores: dict[str, Store]
     members: list[Member]
 
 
 class Inference(NamedTuple):
     predictor: Predictor
-    weights: Weights
+    weights: Variables
     rows: Batch
 
 
@@ -68,57 +66,50 @@ class Workloads:
     def run_folder(self) -> Path:
         return self.work / "runs" / digest(asdict(self.config))
 
-    def _job(self, folder: Path, members: int = 1) -> Any:
+    def _job(self, folder: Path, members: int = 1) -> Job:
         data = check_dataset(open_dataset(folder), self.config.data, self.cache)
-        numbers, folds = tuple(self.config.numbers().items()), data.folds
-        chosen = [Member(folds[i % len(folds)], i // len(folds), "", numbers) for i in range(members)]
-        return self.config.job(data, chosen, Engine(self.run_folder, self.cache, self.log, target=self.target))
+        hyperparameters, folds = tuple(self.config.hyperparameters().items()), data.folds
+        chosen = [Member(folds[i % len(folds)], i // len(folds), "", hyperparameters) for i in range(members)]
+        return Job(self.config, data, chosen, Engine(self.run_folder, self.cache, self.log, target=self.target))
 
-    def video_job(self) -> Any:
-        return self._job(fixtures.simulated(self.work, **self._video_options))
+    def video_job(self) -> Job:
+        job = self._job(fixtures.simulated(self.work, **self._video_options))
+        job.decode()
+        return job
+
+    def _first_stage(self, job: Job) -> Training:
+        return Training(job.prepared(job.stages[0], job.members), job.data.stores, job.members)
 
     def frames(self) -> Training:
-        """GRAD's first stage."""
-        job = self.video_job()
-        return Training(job.first_stage(), job.members)
+        """The stage that trains a config's first backbone: GRAD's on frames, or the modality study's on clips."""
+        return self._first_stage(self.video_job())
 
     def features(self) -> Inference:
         """GRAD's backbones with random weights, on every frame."""
         job = self.video_job()
-        weights = jax.device_get(jax.jit(lambda key: job.backbones.init(None, key))(jax.random.key(0)))
-        rows = np.arange(job.encoder.stores["frames"].shape[0], dtype=np.int32)
-        return Inference(job.engine.extractor(job.encoder).predictor, weights, {"frames": rows})
+        weights = jax.device_get(jax.jit(job.stages[0].init)(jax.random.key(0)))
+        predictor = job.predictor.features["features"].predictor
+        return Inference(predictor, weights, {"video": np.arange(predictor.stores["video"].shape[0], dtype=np.int32)})
 
     def temporal(self, window: int, members: int) -> Training:
         """GRAD's second stage, on recordings of `window` steps."""
-        job = self._job(fixtures.with_features(self.work, window, self.cache), members)
-        inputs = member_inputs(job.data.recordings, job.features())
-        return Training(TemporalStage(job.config, inputs, job.targets), job.members)
+        return self._first_stage(self._job(fixtures.with_features(self.work, window, self.cache), members))
 
-    def clips(self) -> Training:
-        """The first phase that the modality study's colour backbone trains."""
-        job = self.video_job()
-        decode_all(job.videos, self.config.clips.size, self.cache, self.log)
-        encoder = ClipEncoder(Network(job.config, "rgb"), job.data.recordings, self.cache)
-        return Training(job.first_stage(encoder), job.members)
-
-    def _people_job(self, members: int = 1) -> Any:
+    def _people_job(self, members: int = 1) -> Job:
         return self._job(fixtures.simulated(self.work, simulate_people, shorter=2), members)
 
     def appearance(self) -> Inference:
         """Early recognition's frozen backbone, on the people of one recording."""
         job = self._people_job()
-        decode_all(job.videos, self.config.appearance.size, self.cache, self.log)
-        encoder = PeopleEncoder(job.appearance, job.people, self.cache)
-        rows = encoder.rows(next(iter(job.people.steps)))
-        return Inference(job.engine.extractor(encoder).predictor, job.appearance.start, rows)
+        job.decode()
+        features = job.predictor.features["features"]
+        rows = features.rows(next(iter(job.data.timeline.steps)))
+        return Inference(features.predictor, features.encoder.frozen_variables(), rows)
 
     def points(self, members: int) -> Training:
         """Early recognition's graphs. Noise stands in for the cached features of each person's appearance."""
         job, rng = self._people_job(members), np.random.default_rng(0)
-        width = self.config.appearance.bins**2 * job.appearance.channels
-        features = {
-            name: rng.random((*boxes.shape[:2], width), np.float32).astype(np.float16)
-            for name, boxes in job.people.boxes.items()
-        }
-        return Training(job.graph_stage(job.people.stores(features)), job.members)
+        boxes, width = job.data.timeline.tables["boxes"], job.predictor.shapes["features"][1]
+        features = {name: rng.random((*x.shape[:2], width), np.float32).astype(np.float16) for name, x in boxes.items()}
+        job.data.stores |= {"boxes": Store(boxes), "features": Store(features)}
+        return Training(job.stages[0], job.data.stores, job.members)

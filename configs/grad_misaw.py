@@ -6,10 +6,10 @@ The paper names six steps and no idle, so the main scores leave idle time out. T
 from dataclasses import replace
 
 from jaxsurg import load_config
+from jaxsurg.methods.base import Method
 from jaxsurg.methods.grad import DataConfig
-from jaxsurg.methods.method import Config
 
 
-def get_config() -> Config:
+def get_config() -> Method:
     data = DataConfig(level="step", rename=(("Idle Step", "Idle"),), unscored=("Idle",), score_hz=30.0)
     return replace(load_config("grad_paper"), data=data)

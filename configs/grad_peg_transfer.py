@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from jaxsurg import load_config
+from jaxsurg.methods.base import Method
 from jaxsurg.methods.grad import DataConfig
-from jaxsurg.methods.method import Config
 
 STEPS = ("idle", "reach", "lift", "exchange", "place")
 
 
-def get_config() -> Config:
+def get_config() -> Method:
     data = DataConfig(k=3, rename=tuple((str(number), step) for number, step in enumerate(STEPS)), score_hz=30.0)
     return replace(load_config("grad_paper"), data=data)

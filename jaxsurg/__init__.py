@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from jaxsurg.evaluation.report import report
     from jaxsurg.evaluation.score_files import score
     from jaxsurg.methods.configs import load_config
-    from jaxsurg.methods.experiment import cross_validate
-    from jaxsurg.methods.export import export
-    from jaxsurg.methods.model import load
-    from jaxsurg.methods.prepare import prepare
-    from jaxsurg.methods.robustness import robustness
-    from jaxsurg.methods.sensors.convert import convert
-    from jaxsurg.methods.sweep.runner import sweep
+    from jaxsurg.pipeline.convert import convert
+    from jaxsurg.pipeline.cross_validation import cross_validate
+    from jaxsurg.pipeline.ensemble import load
+    from jaxsurg.pipeline.export import export
+    from jaxsurg.pipeline.prepare import prepare
+    from jaxsurg.pipeline.robustness import robustness
+    from jaxsurg.pipeline.sweep import sweep
 
 __version__ = "0.1.0"
 __all__ = [
@@ -45,19 +45,19 @@ __all__ = [
 # Imported on first use, so that what needs no JAX starts without it.
 _MODULES = {
     "check": "evaluation.overview",
-    "export": "methods.export",
-    "load": "methods.model",
+    "export": "pipeline.export",
+    "load": "pipeline.ensemble",
     "report": "evaluation.report",
     "score": "evaluation.score_files",
-    "cross_validate": "methods.experiment",
+    "cross_validate": "pipeline.cross_validation",
     "load_config": "methods.configs",
-    "prepare": "methods.prepare",
-    "convert": "methods.sensors.convert",
+    "prepare": "pipeline.prepare",
+    "convert": "pipeline.convert",
     "simulate_sensors": "data.simulators.sensors",
     "detect": "data.people.detect",
     "simulate_people": "data.simulators.people",
-    "sweep": "methods.sweep.runner",
-    "robustness": "methods.robustness",
+    "sweep": "pipeline.sweep",
+    "robustness": "pipeline.robustness",
     "simulate": "data.simulators.pegs",
 }
 

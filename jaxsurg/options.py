@@ -75,14 +75,16 @@ def changed(config: T, changes: Mapping[str, Any]) -> T:
     return config
 
 
-def from_json(kind: type[T], stored: Mapping[str, Any]) -> T:
-    """The inverse of `dataclasses.asdict` and JSON. Options that `stored` lacks take their defaults."""
+def from_json(template: T, stored: Mapping[str, Any]) -> T:
+    """The inverse of `dataclasses.asdict` and JSON, with the classes that `template` has.
 
-    def convert(value: Any, kind: Any = None) -> Any:
-        if isinstance(value, dict):
-            return from_json(kind, value)
+    Options that `stored` lacks take their classes' defaults.
+    """
+
+    def convert(value: Any, like: Any = None) -> Any:
+        if dataclasses.is_dataclass(like):
+            return from_json(like, value)
         return tuple(map(convert, value)) if isinstance(value, list) else value
 
-    hints = get_type_hints(kind)
-    names = [field.name for field in dataclasses.fields(kind) if field.name in stored]  # type: ignore[arg-type]
-    return kind(**{name: convert(stored[name], hints[name]) for name in names})
+    names = [field.name for field in dataclasses.fields(template) if field.name in stored]  # type: ignore[arg-type]
+    return type(template)(**{name: convert(stored[name], getattr(template, name)) for name in names})

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxsurg.methods.configs import load_config
 from jaxsurg.options import override
+from jaxsurg.training import step
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("JAXSURG_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -64,3 +65,12 @@ def predictions(run):
 
 def probabilities(path):
     return np.genfromtxt(path, delimiter=",", skip_header=1)[:, 3:]
+
+
+def traced_stages(monkeypatch):
+    """A list that gains a stage's name each time that its step is traced."""
+    names, step_member = [], step._step_member
+    monkeypatch.setattr(
+        step, "_step_member", lambda stage, *rest: names.append(stage.name) or step_member(stage, *rest)
+    )
+    return names

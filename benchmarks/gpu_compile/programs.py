@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from benchmarks.gpu_compile import faults, hlo, roofline
 from benchmarks.gpu_compile.cards import CARDS, absent_devices
 from benchmarks.gpu_compile.cases import CASES, Case
 from benchmarks.workloads import Inference, Training, Workloads
-from jaxsurg.methods.grad.stream import StreamPrograms
 from jaxsurg.ops.corruptions import CORRUPTIONS, trace_corruption
+from jaxsurg.pipeline import streaming
+from jaxsurg.pipeline.features import encode
 from jaxsurg.training import devices
 from jaxsurg.training.layout import DataParallel
 from jaxsurg.training.memory import choose_layout
@@ -30,11 +32,12 @@ class Programs:
 
     def __init__(self, case: Case, target: devices.Devices, work: Path) -> None:
         self.workloads = Workloads(work, case.config, case.overrides, target=target, video_options=SHORT_VIDEO)
-        self.config, self.target = devices.with_precision_for(target, self.workloads.config), target
+        self.config, self.target = self.workloads.config, target
 
     def _stepper(self, training: Training) -> Stepper:
         """With all data on the card, as it is when it fits."""
-        return Stepper(training.stage, choose_layout(*training, self.target), training.members[0], budget=2**62)
+        stage, stores, members = training
+        return Stepper(stage, stores, choose_layout(stage, members, self.target), members[0], budget=2**62)
 
     def _inference(self, inference: Inference) -> Any:
         return inference.predictor.trace(inference.weights, inference.rows)
@@ -54,7 +57,7 @@ class Programs:
         yield self._temporal_stepper(members=8).traced
 
     def clips(self) -> Iterator[Any]:
-        yield self._stepper(self.workloads.clips()).traced
+        yield self._stepper(self.workloads.frames()).traced
 
     def appearance(self) -> Iterator[Any]:
         yield self._inference(self.workloads.appearance())
@@ -64,13 +67,15 @@ class Programs:
 
     def stream(self) -> Iterator[Any]:
         """One step of one model, on one card: its backbones, and then its temporal model."""
-        programs, layout = StreamPrograms(self.config), DataParallel(1, self.target)
-        frame = np.zeros((*self.config.frames.size, 3), np.uint8)
-        yield programs.encode.trace(*layout.abstract((self.workloads.features().weights, frame), layout.common))
-        stacked = self._temporal_stepper(members=1).blank.state.weights
-        weights = jax.tree.map(lambda x: np.zeros(x.shape[1:], x.dtype), stacked)
-        arguments = weights, programs.initial_state(weights), programs.window(weights, {})
-        yield programs.advance.trace(*layout.abstract(arguments, layout.common))
+        job, layout = self.workloads.video_job(), DataParallel(1, self.target)
+        rows = {"video": np.zeros((1, *self.config.frames.size, 3), np.uint8)}
+        arguments: Any = self.workloads.features().weights, rows
+        yield jax.jit(partial(encode, job.network, "features")).trace(*layout.abstract(arguments, layout.common))
+        stacked = self._temporal_stepper(members=1).blank.state.variables
+        variables = jax.tree.map(lambda x: np.zeros(x.shape[1:], x.dtype), stacked)
+        inputs = streaming.step_inputs(job.predictor.shapes, {})
+        arguments = variables, streaming.initial_state(job.network, variables, inputs), inputs
+        yield jax.jit(partial(streaming.advance, job.network)).trace(*layout.abstract(arguments, layout.common))
 
     def corruptions(self) -> Iterator[Any]:
         size = self.config.frames.size
@@ -105,7 +110,7 @@ def run(case: str, gpu: str, count: int, work: str, hlo_file: str | None) -> dic
     for program in parsed:
         found += faults.half_precision_sums(program)
     return {
-        "precision": programs.config.precision,
+        "precision": np.dtype(devices.compute_dtype(programs.config.precision, programs.target)).name,
         "programs": len(compiled),
         "compile_s": round(compile_s, 1),
         "memory_bytes": max(map(_memory, compiled)),

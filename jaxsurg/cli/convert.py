@@ -12,7 +12,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from jaxsurg.methods.sensors.convert import convert
+    from jaxsurg.pipeline.convert import convert
 
     name = convert(args.weights, args.out, overwrite=args.overwrite)
     print(f"{args.out} holds {name}. Train from it with --weights.{name}.")

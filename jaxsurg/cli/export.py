@@ -14,7 +14,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from jaxsurg.methods.export import export
+    from jaxsurg.pipeline.export import export
 
     about = export(
         args.run,

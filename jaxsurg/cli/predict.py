@@ -25,7 +25,7 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from jaxsurg.evaluation.predictions import prediction_output
-    from jaxsurg.methods.model import load
+    from jaxsurg.pipeline.ensemble import load
     from jaxsurg.storage import as_path
 
     files = {stream: getattr(args, stream) for stream in (*STREAMS, "calibration")}

@@ -19,8 +19,8 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from jaxsurg.methods.configs import load_config
-    from jaxsurg.methods.prepare import prepare
     from jaxsurg.options import override
+    from jaxsurg.pipeline.prepare import prepare
 
     name = prepare(override(load_config(args.config), args.overrides), args.data, args.cache, exclude=args.exclude)
     command = ["jaxsurg", "train", "--config", args.config, "--data", name, "--cache", args.cache, *args.overrides]

@@ -18,7 +18,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from jaxsurg.methods.robustness import robustness
+    from jaxsurg.pipeline.robustness import robustness
 
     names = "data", "only", "sheet", "config", "cache", "overwrite"
     found = robustness(args.run, **{name: getattr(args, name) for name in names})

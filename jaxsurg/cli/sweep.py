@@ -18,7 +18,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from jaxsurg.methods.sweep.runner import sweep
+    from jaxsurg.pipeline.sweep import sweep
 
     out = args.out or Path("runs", f"sweep-{train.default_name(args)}")
     options = {name: getattr(args, name) for name in ("overrides", "only", "base", "dry_run")} | train.run_options(args)

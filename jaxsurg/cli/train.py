@@ -45,8 +45,8 @@ def declare(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from jaxsurg.data.cache import Cache
     from jaxsurg.methods.configs import load_config
-    from jaxsurg.methods.experiment import cross_validate
     from jaxsurg.options import override
+    from jaxsurg.pipeline.cross_validation import cross_validate
 
     config = load_config(args.config)
     # Shrinking comes first, so that a demo keeps the options that were asked for.

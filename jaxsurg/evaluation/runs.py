@@ -12,7 +12,7 @@ from jaxsurg.errors import InputError
 from jaxsurg.evaluation.scoring import Pair
 from jaxsurg.storage import files_in, read_format
 
-FORMAT = 2
+FORMAT = 3
 EXPORT_FILE = "export.json"
 FOLDERS = {"test": "predictions", "validation": "validation"}
 

@@ -1,1 +1,1 @@
-"""One package per paper, and the cross-validation that they share."""
+"""A package for each paper, and what they build their stages from. `base.Method` is where to start reading."""

@@ -1,13 +1,20 @@
-"""Finding a config by file or name, and overriding its options."""
+"""Finding a config by file or name, checking it, and rebuilding the one that a run has stored."""
 
+import dataclasses
+import inspect
 import runpy
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jaxsurg
 from jaxsurg import options
 from jaxsurg.errors import InputError
-from jaxsurg.methods.method import Config
+from jaxsurg.methods.base import Method
+from jaxsurg.storage import digest
+
+OWN_CLASSES = "own_classes"
+"""The entry of a stored config that lists the classes in it which are the user's own."""
 
 
 def shipped(kind: str = "") -> dict[str, Path]:
@@ -31,11 +38,52 @@ def load_file(name: str | Path, kind: str, function: str, wanted: Any) -> Any:
     return found
 
 
-def load_config(name: str | Path) -> Config:
+def load_config(name: Method | str | Path) -> Method:
     """Runs a Python file, given by its path or the name of a shipped one, and returns its `get_config()`."""
-    return load_file(name, "", "get_config", Config)
+    return name if isinstance(name, Method) else load_file(name, "", "get_config", Method)
 
 
-def require_valid(config: Config) -> None:
+def require_valid(config: Method) -> None:
     if faults := list(options.faults(config)) or list(config.faults()):
         raise InputError("\n".join(faults))
+
+
+def _own_classes(tree: Any) -> list[type]:
+    """The classes in a tree of dataclasses that were defined outside this package."""
+    own = [] if type(tree).__module__.startswith("jaxsurg.") else [type(tree)]
+    for value in (getattr(tree, field.name, None) for field in dataclasses.fields(tree)):
+        own += _own_classes(value) if dataclasses.is_dataclass(value) else []
+    return own
+
+
+def own_code(tree: Any) -> str:
+    """A hash of the files that define the user's classes in a config or module, so that an edit clears the cache."""
+    functions = [inspect.unwrap(x) for own in _own_classes(tree) for x in vars(own).values() if inspect.isfunction(x)]
+    files = sorted({Path(function.__code__.co_filename) for function in functions})
+    texts = [file.read_text("utf-8") for file in files if file.is_file()]
+    return digest([own.__name__ for own in _own_classes(tree)], texts)
+
+
+def to_stored(config: Method) -> dict[str, Any]:
+    """The content of a run's config.json."""
+    own = [kind.__name__ for kind in _own_classes(config)]
+    return {"method": config.method, **({OWN_CLASSES: own} if own else {}), **dataclasses.asdict(config)}
+
+
+def from_stored(stored: Mapping[str, Any], folder: Path, given: Method | str | Path | None) -> Method:
+    """A run's config. It runs no code from the run, so the user's own classes come from the config that is `given`."""
+    template = None if given is None else load_config(given)
+    if template is None or template.method != stored["method"]:
+        # A shipped config of a method has the method's name.
+        template = load_config(shipped()[stored["method"]]) if stored["method"] in shipped() else None
+    expected = {} if template is None else to_stored(template)
+    has_unknown_options = bool(set(stored) - set(expected) - {"format"})
+    has_other_classes = stored["format"] > 2 and stored.get(OWN_CLASSES) != expected.get(OWN_CLASSES)
+    if template is None or has_unknown_options or has_other_classes:
+        classes = " and ".join(stored.get(OWN_CLASSES, ["jaxsurg's own classes"]))
+        raise InputError(
+            f"{folder} is a run of {stored['method']}, made with {classes}. Give the file that defines its config "
+            "with --config."
+        )
+    require_valid(restored := options.from_json(template, stored))
+    return restored

@@ -12,7 +12,7 @@ ABSENT_LOGIT = -1e4
 
 
 def dropout_factors(module: nn.Module, rate: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Dropout's factors when `module` was given a "dropout" key, which is how training is told; otherwise ones."""
+    """Dropout's factors if `module` was given a "dropout" key, and otherwise ones. Outside training, pass 0."""
     if rate and module.has_rng("dropout"):
         return dropout_scale(module.make_rng("dropout"), rate, shape, dtype)
     return jnp.ones(shape, dtype)
@@ -55,17 +55,17 @@ class Linear(nn.Module):
 
 
 class Classifier(nn.Module):
-    """A linear classifier in float32 with room for more classes than a member has.
+    """A linear classifier in float32 with more logits than a member has classes.
 
     Folds may know different numbers of classes and still share a program. Spare logits are masked, and the kernel
-    has the class first so that its initial values do not depend on the room.
+    has the class first so that its initial values do not depend on the padding.
     """
 
     @nn.compact
-    def __call__(self, x: Float[Array, "t c"], known: Array) -> Float[Array, "t classes"]:
-        kernel = self.param("kernel", uniform(x.shape[-1]), (len(known), x.shape[-1]))
-        bias = self.param("bias", nn.initializers.zeros, (len(known),))
-        return jnp.where(known[None], x.astype(jnp.float32) @ kernel.T + bias[None], ABSENT_LOGIT)
+    def __call__(self, x: Float[Array, "t c"], class_mask: Array) -> Float[Array, "t classes"]:
+        kernel = self.param("kernel", uniform(x.shape[-1]), (len(class_mask), x.shape[-1]))
+        bias = self.param("bias", nn.initializers.zeros, (len(class_mask),))
+        return jnp.where(class_mask[None], x.astype(jnp.float32) @ kernel.T + bias[None], ABSENT_LOGIT)
 
 
 class Head(nn.Module):
@@ -75,10 +75,10 @@ class Head(nn.Module):
     hidden: tuple[int, ...] = ()
 
     @nn.compact
-    def __call__(self, x: Float[Array, "b c"], known: Array) -> Float[Array, "b classes"]:
+    def __call__(self, x: Float[Array, "b c"], class_mask: Array) -> Float[Array, "b classes"]:
         for width in self.hidden:
             x = nn.relu(Linear(width)(dropout(self, self.rate, x)))
-        return Classifier()(dropout(self, self.rate, x), known)
+        return Classifier()(dropout(self, self.rate, x), class_mask)
 
 
 class FromClasses(nn.Module):

@@ -1,23 +1,25 @@
 """The point transformer layer (Zhao et al. 2021), as PyG's PointTransformerConv with an MLP for position and score.
 
-jraph defines it on any graph. The dense form serves complete graphs, and several nested ones at once.
+`on_graph` runs it through jraph, on any graph. The dense form serves the complete graphs of all prefixes of a segment
+at once, and shares their scores, which a list of edges cannot do.
 """
 
 from functools import partial
 from typing import NamedTuple
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from jaxsurg.models.graph import Edges, attend
+from jaxsurg.models.graph import Graph, attend
 from jaxsurg.models.layers import uniform
 from jaxsurg.ops.examples import in_turn
 from jaxsurg.ops.fusion import relu
 from jaxsurg.ops.precision import broadcast_like
-from jaxsurg.ops.softmax import Attended, softmax_sum
+from jaxsurg.ops.softmax import LEFT_OUT, Attended, softmax_sum
 
 
 class Terms(NamedTuple):
@@ -51,6 +53,12 @@ class EdgeLayers(NamedTuple):
         return self.score_out(relu(sender + receiver + edge), False).astype(jnp.float32)
 
 
+def prefix_masks(present: Bool[Array, "frame person"], prefixes: int) -> Bool[Array, "prefix node"]:
+    """The nodes of each of the last `prefixes` prefixes. Each has one frame more than the one before."""
+    has_frame = jnp.tri(len(present), dtype=bool)[-prefixes:]
+    return (has_frame[..., None] & present[None]).reshape(prefixes, -1)
+
+
 def _nested(
     graphs: int, inputs: tuple[EdgeLayers, Terms, Array, Array], present: Array, known: Attended | None
 ) -> tuple[Array, Attended]:
@@ -67,7 +75,7 @@ def _nested(
         return softmax_sum(*pairs(*graph[:2]), *graph[2:])
 
     if receivers.ndim == 3:
-        inside = (begun[..., None] & present[None]).reshape(graphs, -1, 1, 1)
+        inside = prefix_masks(present, graphs)[..., None, None]
         one_by_one = partial(jax.lax.map, jax.checkpoint(whole, prevent_cse=False))
         each = jax.lax.platform_dependent((senders, receivers, inside, known), cpu=one_by_one, default=jax.vmap(whole))
         return each.mean, each
@@ -88,19 +96,8 @@ class PointTransformer(nn.Module):
         return Dense(kernel, self.param(f"{name}_bias", uniform(inputs), (outputs,)) if bias else None)
 
     @nn.compact
-    def __call__(
-        self,
-        nodes: Float[Array, "*graphs n c"],
-        places: Float[Array, "n 3"],
-        present: Bool[Array, "frame person"] | None = None,
-        graphs: int = 1,
-        edges: Edges | None = None,
-    ) -> Float[Array, "*graphs n width"]:
-        """Give `edges`, or else which nodes are `present`, frame after frame.
-
-        Then there are `graphs` complete graphs, each with a frame more than the one before, and the last with all.
-        They share the work on places and, if `nodes` have no axis for the graph, on scores too.
-        """
+    def _terms(self, nodes: Array) -> tuple[EdgeLayers, Terms, Array]:
+        """The layers that act on edges, and what each node adds as a sender and as a receiver."""
         value, key, query = (
             self._dense(n, nodes.shape[-1], self.width, False)(nodes) for n in ("value", "key", "query")
         )
@@ -110,13 +107,36 @@ class PointTransformer(nn.Module):
             self._dense("score1", self.width, self.hidden),
             self._dense("score2", self.hidden, self.width),
         )
-        senders, receivers = Terms(value, -layers.score_in(key, False)), layers.score_in(query, False)
-        if edges is None:
-            return in_turn(partial(_nested, graphs), (layers, senders, receivers, places), present).astype(self.dtype)
-        return attend(
-            (senders, receivers),
-            layers.along(places[edges[1]] - places[edges[0]]),
-            edges,
-            lambda edge, sender, receiver: layers.score(sender[0].hidden, receiver[1], edge.hidden),
-            lambda edge, sender, weight: (sender[0].message + edge.message) * weight.astype(self.dtype),
-        )[0]
+        return layers, Terms(value, -layers.score_in(key, False)), layers.score_in(query, False)
+
+    def __call__(
+        self, nodes: Float[Array, "*prefix node c"], places: Float[Array, "node 3"], present: Array, prefixes: int
+    ) -> Float[Array, "prefix node width"]:
+        """The dense form, on the complete graphs of `prefix_masks(present, prefixes)`.
+
+        They share the work on places and, if `nodes` have no axis for the prefix, on scores too.
+        """
+        chex.assert_shape(places, (present.size, 3))
+        return in_turn(partial(_nested, prefixes), (*self._terms(nodes), places), present).astype(self.dtype)
+
+    def on_graph(
+        self, nodes: Float[Array, "*prefix node c"], places: Float[Array, "node 3"], graph: Graph, masks: Array
+    ) -> Float[Array, "prefix node width"]:
+        """The same through jraph. Each row of `masks` marks the nodes that send in one prefix."""
+        chex.assert_shape(masks, (None, graph.node_count))
+        layers, senders, receivers = self._terms(
+            jnp.broadcast_to(nodes, (*masks.shape, nodes.shape[-1])).swapaxes(0, 1)
+        )
+
+        def score(edge: Terms, sender: dict, receiver: dict) -> Array:
+            scores = layers.score(sender["terms"].hidden, receiver["query"], edge.hidden)
+            return jnp.where(sender["sends"][..., None], scores, LEFT_OUT)
+
+        outputs, _ = attend(
+            graph,
+            nodes={"terms": senders, "query": receivers, "sends": masks.T},
+            edges=layers.along((places[graph.receivers] - places[graph.senders])[:, None]),
+            score=score,
+            message=lambda edge, sender, weight: (sender["terms"].message + edge.message) * weight.astype(self.dtype),
+        )
+        return outputs.swapaxes(0, 1)

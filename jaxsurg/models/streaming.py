@@ -7,13 +7,13 @@ from jaxtyping import Array
 STREAM = "stream"
 
 
-def streams(module: nn.Module) -> bool:
+def is_streaming(module: nn.Module) -> bool:
     return module.is_mutable_collection(STREAM) and not module.is_initializing()
 
 
 def with_past(module: nn.Module, name: str, x: Array, steps: int) -> Array:
     """`x` after the `steps` before it. Those are zeros at first, and in a stream what the earlier calls left."""
-    if not streams(module):
+    if not is_streaming(module):
         return jnp.pad(x, [(steps, 0)] + [(0, 0)] * (x.ndim - 1))
     kept = module.variable(STREAM, name, jnp.zeros, (steps, *x.shape[1:]), x.dtype)
     joined = jnp.concatenate([kept.value, x])
@@ -21,7 +21,15 @@ def with_past(module: nn.Module, name: str, x: Array, steps: int) -> Array:
     return joined
 
 
+def _stacked_shifts(padded: Array, length: int) -> Array:
+    return jnp.stack([padded[shift : shift + length] for shift in range(len(padded) - length + 1)], 1)
+
+
 def recent(x: Array, steps: int, after: int = 0) -> Array:
     """(time, step, ...): at each time, the `steps` up to it and then `after` more, with zeros outside the sequence."""
-    padded = jnp.pad(x, [(steps - 1, after)] + [(0, 0)] * (x.ndim - 1))
-    return jnp.stack([padded[i : i + len(x)] for i in range(steps + after)], 1)
+    return _stacked_shifts(jnp.pad(x, [(steps - 1, after)] + [(0, 0)] * (x.ndim - 1)), len(x))
+
+
+def remembered(module: nn.Module, name: str, x: Array, steps: int) -> Array:
+    """As `recent`. In a stream, `module` keeps the earlier steps under `name`."""
+    return _stacked_shifts(with_past(module, name, x, steps - 1), len(x))

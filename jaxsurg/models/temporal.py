@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from jaxsurg.models.layers import Linear, dropout_factors, uniform
-from jaxsurg.models.streaming import STREAM, streams, with_past
+from jaxsurg.models.streaming import STREAM, is_streaming, with_past
 from jaxsurg.ops.conv import conv1d, kernel_shape
 from jaxsurg.ops.lstm import advance, lstm
 from jaxsurg.ops.precision import broadcast_like
@@ -86,7 +86,7 @@ class LSTM(nn.Module):
     def __call__(self, x: Float[Array, "t c"]) -> Float[Array, "t width"]:
         gates = Linear(4 * self.width, name="input")(x).reshape(len(x), 4, self.width)
         kernel = self.param("recurrent", uniform(self.width), (4, self.width, self.width))
-        if not streams(self):
+        if not is_streaming(self):
             return lstm(gates, kernel)
         state = self.variable(STREAM, "state", jnp.zeros, (2, self.width))
         state.value, states = jax.lax.scan(lambda last, gate: (advance(kernel, last, gate),) * 2, state.value, gates)

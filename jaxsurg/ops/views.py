@@ -1,4 +1,4 @@
-"""GRAD's three views of a frame: spatial, wavelet (equation 3) and Fourier (equation 4)."""
+"""GRAD's crop of a frame, and its wavelet (equation 3) and Fourier (equation 4) views."""
 
 import jax
 import jax.numpy as jnp
@@ -7,9 +7,6 @@ import pywt
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
 from jaxsurg.ops.examples import by_example
-
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 
 
 def crop(frames: UInt8[Array, "b h w c"], size: int, key: PRNGKeyArray | None = None) -> UInt8[Array, "b s s c"]:
@@ -45,11 +42,6 @@ def dwt2(images: Float[Array, "b h w c"], family: str) -> list[Float[Array, "b h
 def _standardise(images: Array) -> Array:
     centred = images - images.mean((1, 2, 3), keepdims=True)
     return centred * jax.lax.rsqrt(jnp.square(centred).mean((1, 2, 3), keepdims=True) + 1e-8)
-
-
-def rgb_view(images: Float[Array, "b h w 3"]) -> Float[Array, "b h w 3"]:
-    """Scales images in [0, 1] as ImageNet weights expect."""
-    return (images - IMAGENET_MEAN[None, None, None]) / IMAGENET_STD[None, None, None]
 
 
 def wavelet_view(images: Float[Array, "b h w c"], family: str = "haar") -> Float[Array, "b h w c"]:

@@ -15,10 +15,13 @@ import jax
 import numpy as np
 
 from jaxsurg.errors import InputError
+from jaxsurg.evaluation.runs import FORMAT
 from jaxsurg.progress import Log
 from jaxsurg.storage import atomic, files_in, on_bucket
 
 KEPT = 2
+FORMAT_MARK = f"format {FORMAT}".encode()
+"""A checkpoint is a list of arrays without names, so it only fits the networks of the format that it was saved in."""
 
 
 @contextmanager
@@ -59,6 +62,7 @@ class Checkpoints:
                     "free some space and run the same command again. Finished work is kept."
                 ) from error
             with zipfile.ZipFile(file, "w") as archive:
+                archive.comment = FORMAT_MARK
                 for path in unpacked.rglob("*"):
                     archive.write(path, path.relative_to(unpacked))
         # Any later one is damaged, or training would have resumed from it.
@@ -71,6 +75,9 @@ class Checkpoints:
             with self._unpacked() as unpacked:
                 try:
                     with file.open("rb") as opened, zipfile.ZipFile(opened) as archive:
+                        if archive.comment != FORMAT_MARK:
+                            log.say(f"{file} was saved by another release, so its stage starts again.")
+                            continue
                         archive.extractall(unpacked)
                 except (zipfile.BadZipFile, EOFError, ValueError, NotImplementedError) as error:
                     log.say(f"{file} is damaged ({error}), so it is passed over.")

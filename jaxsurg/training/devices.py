@@ -6,9 +6,8 @@ Those choices take a `target`: the devices that a program is compiled for, which
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,6 @@ from jaxsurg.data.video.frames import usable_cores
 
 Devices = Sequence[Any]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
-Options = TypeVar("Options", bound=Any)
 MOST_CPU_DEVICES = 8
 SMALL_STEP = 2**23
 WITHOUT_BFLOAT16 = ("5.", "6.", "7.")
@@ -55,11 +53,6 @@ def _automatic_precision(target: Devices | None) -> Precision:
 def compute_dtype(precision: Precision, target: Devices | None = None) -> DTypeLike:
     """The type of activations. Parameters are always float32."""
     return jnp.dtype(_automatic_precision(target) if precision == "auto" else precision)
-
-
-def with_precision_for(target: Devices | None, config: Options) -> Options:
-    """A method's config, with a `precision` of auto replaced by the one that it stands for on these devices."""
-    return replace(config, precision=jnp.dtype(compute_dtype(config.precision, target)).name)
 
 
 def compiler_options(target: Devices | None = None) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Training a stage's members: which are left, where each resumes, and what is kept of them."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,22 +10,20 @@ import jax
 import numpy as np
 
 from jaxsurg.data.cache import Cache
+from jaxsurg.data.store import Store
 from jaxsurg.errors import InputError
 from jaxsurg.progress import Log
 from jaxsurg.storage import copy
 from jaxsurg.training import memory
-from jaxsurg.training.board import Board
 from jaxsurg.training.checkpoints import Checkpoints
 from jaxsurg.training.devices import Devices
-from jaxsurg.training.extraction import Encoder, Extractor
 from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.logging import TensorBoardLog, curves_of
 from jaxsurg.training.loop import Loop, who
-from jaxsurg.training.stage import Member, Stage, Weights
+from jaxsurg.training.stage import Member, Stage
 from jaxsurg.training.step import Carry, Stepper
-from jaxsurg.training.watch import curves_of
-from jaxsurg.training.weights import load_weights, save_weights
-
-FROZEN_FILE = "backbone.safetensors"
+from jaxsurg.training.variables import Variables, merged
+from jaxsurg.training.weights import FROZEN_FILE, save_variables
 
 
 @dataclass
@@ -37,7 +36,7 @@ class Engine:
     stack: int | None = None
     """The most members that a host trains at once."""
     checkpoint_s: float = 120.0
-    board: Board | None = None
+    board: TensorBoardLog | None = None
     planned: int | None = None
     """How many members the command asks for. Stacks are sized by this and not by how many are left, so that a resumed
     run uses the same program, with the same rounding."""
@@ -49,28 +48,22 @@ class Engine:
     diverged: dict[str, str] = field(default_factory=dict)
     """The names of members whose loss turned non-finite, each with where it did."""
 
-    def extractor(self, encoder: Encoder) -> Extractor:
-        return Extractor(encoder, self.cache, self.hosts, self.log, self.target)
-
     def weights_file(self, member: Member, stage: str) -> Path:
         return self.folder / member.name / f"{stage}.safetensors"
 
-    def frozen(self, members: Sequence[Member], weights: Callable[[], Weights]) -> Weights:
-        """The weights that all members share and none trains. A run keeps the first that it is given."""
-        files = [self.folder / run / FROZEN_FILE for run in dict.fromkeys(member.run for member in members)]
-
-        def keep() -> None:
+    def keep_frozen(self, members: Sequence[Member], trees: Sequence[Variables]) -> None:
+        """Stores the variables that all members share and none trains. A run keeps the first that it is given."""
+        files = {self.folder / member.run / FROZEN_FILE for member in members}
+        if trees and self.hosts.leads:
             for file in (file for file in files if not file.exists()):
-                save_weights(file, weights())
-
-        self.hosts.from_lead(keep)
-        return load_weights(files[0])
+                save_variables(file, merged(*trees))
+        self.hosts.wait()
 
     def _checkpoints(self, stage: Stage, member: Member) -> Checkpoints:
         return Checkpoints(self.folder / member.name / f"{stage.name}.checkpoints", self.cache.folder)
 
     def _cached_file(self, stage: Stage, member: Member) -> Path | None:
-        key = stage.key(member)
+        key = stage.cache_key(member)
         return self.cache.original(self.cache.entry("stages", key, ".safetensors")) if key else None
 
     def _is_trained(self, stage: Stage, member: Member) -> bool:
@@ -82,17 +75,17 @@ class Engine:
         self._checkpoints(stage, member).delete()
         return True
 
-    def fit(self, stage: Stage, members: Sequence[Member]) -> list[Member]:
+    def fit(self, stage: Stage, stores: Mapping[str, Store], members: Sequence[Member]) -> list[Member]:
         """Returns the members that have weights afterwards: all but those that diverge. Every host must call it."""
         trained = self.hosts.from_lead(lambda: [self._is_trained(stage, member) for member in members])
         pending = [member for member, done in zip(members, trained) if not done]
-        keys = {member: stage.key(member) or member.name for member in pending}
+        keys = {member: stage.cache_key(member) or member.name for member in pending}
         # Members of different runs may be one and the same in this stage. The others then find it in the cache.
         firsts = {key: member for member, key in reversed(keys.items())}
         pending = [member for member in pending if firsts[keys[member]] == member]
         if mine := self.hosts.share(pending) if stage.stacked else pending:
-            with memory.advising(f"training the {stage.name} stage", stage.lighter):
-                self._train(stage, mine, -(-(self.planned or len(members)) // self.hosts.count))
+            with memory.advising(f"training the {stage.name} stage", stage.out_of_memory_hint):
+                self._train(stage, stores, mine, math.ceil((self.planned or len(members)) / self.hosts.count))
         for each in self.hosts.gather(self.diverged):
             self.diverged |= each
         self.diverged |= {m.name: why for m, key in keys.items() if (why := self.diverged.get(firsts[key].name))}
@@ -100,7 +93,7 @@ class Engine:
             self.hosts.from_lead(lambda: [self._is_trained(stage, member) for member in copies])
         return [member for member in members if member.name not in self.diverged]
 
-    def _train(self, stage: Stage, members: Sequence[Member], planned: int) -> None:
+    def _train(self, stage: Stage, stores: Mapping[str, Store], members: Sequence[Member], planned: int) -> None:
         saved = {member: self._checkpoints(stage, member) for member in members}
         newest = {member: checkpoints.newest(self.log) for member, checkpoints in saved.items()}
         if not stage.stacked:
@@ -111,7 +104,7 @@ class Engine:
             alike[newest[member][0], stage.steps(member)].append(member)
         with self.log.timing("compiling"):
             stepper = memory.make_stepper(
-                stage, [members[0]] * planned, self.stack, hosts=self.hosts, target=self.target
+                stage, stores, [members[0]] * planned, self.stack, hosts=self.hosts, target=self.target
             )
         loop, size = Loop(stepper, self.log, self.hosts, self.checkpoint_s, self.board), stepper.layout.members
         for (start, total), group in alike.items():
@@ -132,12 +125,12 @@ class Engine:
     def _finish(self, stage: Stage, member: Member, carry: Carry) -> None:
         curves, file = curves_of(carry), self.weights_file(member, stage.name)
         bad = [step for step, loss in zip(curves["step"], curves["loss"]) if not np.isfinite(loss)]
-        if bad or not all(np.isfinite(x).all() for x in jax.tree.leaves(carry.state.weights)):
+        if bad or not all(np.isfinite(x).all() for x in jax.tree.leaves(carry.state.variables)):
             step = min([*bad, int(carry.step)])
             self.diverged[member.name] = f"the loss of the {stage.name} stage turned non-finite by step {step}"
             self.log.say(f"{member.name} diverged: {self.diverged[member.name]}.")
             return
-        save_weights(file, carry.state.weights, curves)
+        save_variables(file, carry.state.variables, curves)
         if cached := self._cached_file(stage, member):
             copy(file, cached)
 

@@ -1,5 +1,6 @@
 """The two ways to spread work over devices: a stack of members, or one member's batch."""
 
+import math
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
@@ -85,9 +86,9 @@ class DataParallel(Layout):
 
     def __init__(self, batch_size: int, devices: Devices | None = None) -> None:
         devices = devices or jax.local_devices()
-        per_device = -(-batch_size // len(devices))
+        per_device = math.ceil(batch_size / len(devices))
         alone = len({device.process_index for device in devices}) == 1
-        super().__init__(devices[: -(-batch_size // per_device)] if alone else devices)
+        super().__init__(devices[: math.ceil(batch_size / per_device)] if alone else devices)
         self.members, self.state, self._size = 1, self.common, batch_size
         places = np.minimum(np.arange(self.mesh.size * per_device), batch_size - 1).reshape(-1, per_device)
         self._mine = places[[device in self.mesh.local_devices for device in self.mesh.devices]].ravel()
@@ -122,8 +123,8 @@ class Stacked(Layout):
 
     def __init__(self, members: int, devices: Devices | None = None) -> None:
         devices = devices or jax.local_devices()
-        self.per_device = -(-members // len(devices))
-        super().__init__(devices[: -(-members // self.per_device)])
+        self.per_device = math.ceil(members / len(devices))
+        super().__init__(devices[: math.ceil(members / self.per_device)])
         self.members, self.state = self.per_device * self.mesh.size, self.batch
 
     def lift(self, function: Callable) -> Callable:

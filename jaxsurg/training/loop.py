@@ -12,12 +12,11 @@ from jaxsurg.data.store import prefetched
 from jaxsurg.errors import Terminated
 from jaxsurg.progress import Log
 from jaxsurg.training import stopping
-from jaxsurg.training.board import Board
 from jaxsurg.training.checkpoints import Checkpoints
 from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.logging import LossWatch, TensorBoardLog
 from jaxsurg.training.stage import Member
 from jaxsurg.training.step import Carry, Stepper
-from jaxsurg.training.watch import LossWatch
 
 LOOK_EVERY = 10
 """Steps between the host's looks at the loss, and at the other hosts."""
@@ -33,7 +32,7 @@ class Loop:
     log: Log
     hosts: Hosts
     checkpoint_s: float
-    board: Board | None
+    board: TensorBoardLog | None
 
     @property
     def writes(self) -> bool:

@@ -2,11 +2,12 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import jax
 
+from jaxsurg.data.store import Store
 from jaxsurg.errors import InputError
 from jaxsurg.training import devices
 from jaxsurg.training.devices import Devices
@@ -39,7 +40,7 @@ def _room(stepper: Stepper) -> float:
 def choose_layout(stage: Stage, members: Sequence[Member], target: Devices, most: int | None = None) -> Layout:
     """A stack of up to `most` of the members, which then train in equal rounds, or else one member's shared batch."""
     if not stage.stacked:
-        batch = stage.batch(members[0], 0)
+        batch = stage.sample(members[0], 0)
         return DataParallel(len(next(iter(batch.values()))), target)
     # On a CPU, a second member on a core only pushes the first out of its cache.
     most = most or len(target) * (1 if devices.on_cpu(target) else MOST_PER_DEVICE)
@@ -49,6 +50,7 @@ def choose_layout(stage: Stage, members: Sequence[Member], target: Devices, most
 
 def make_stepper(
     stage: Stage,
+    stores: Mapping[str, Store],
     members: Sequence[Member],
     stack: int | None = None,
     budget: int | None = None,
@@ -64,7 +66,7 @@ def make_stepper(
     target, most = jax.devices() if hosts.count > 1 else target or jax.local_devices(), stack
     while True:
         layout = choose_layout(stage, members, target, most)
-        stepper = Stepper(stage, layout, members[0], budget)
+        stepper = Stepper(stage, stores, layout, members[0], budget)
         if (room := min(hosts.gather(_room(stepper)))) >= 1:
             return stepper
         if layout.members > (fewest := 1 if devices.on_cpu(target) else layout.mesh.size):

@@ -1,17 +1,18 @@
 """Optimisers with a schedule over the share of training done, so that members of any length share a program."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax.training.dynamic_scale import DynamicScale
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array
 
 from jaxsurg.options import NonNegative, Positive, Rate, Size
-from jaxsurg.training.stage import State, Weights
+from jaxsurg.training.variables import Variables, merged
 
 SMALLEST_LOSS_SCALE = 2.0**-4
 
@@ -32,21 +33,67 @@ class Optimiser:
     accumulate: Size = 1
     """How many batches' gradients are averaged for an update. Batch norm still sees one batch at a time."""
 
-    def at(self, progress: Array | float) -> optax.GradientTransformation:
-        rate = self.learning_rate * (jnp.minimum(progress / self.warmup, 1) if self.warmup else 1)
-        if self.schedule == "cosine":
-            rate *= (1 + jnp.cos(jnp.pi * jnp.maximum(progress - self.warmup, 0) / (1 - self.warmup))) / 2
-        clip = [optax.clip_by_global_norm(self.clip)] if self.clip else []
-        if self.momentum is None:
-            chain = optax.chain(*clip, optax.adamw(rate, weight_decay=self.weight_decay))
+
+@dataclass(frozen=True)
+class ParameterGroup:
+    """Some of a network's parameters, with their optimiser."""
+
+    optimiser: Optimiser
+    prefixes: tuple[str, ...] = ("",)
+    """How their paths begin, as in "backbone/stem". A parameter belongs to the first group that it fits."""
+    option: str = ""
+    """The optimiser's dotted name in the config, under which a member may have its own rate and weight decay."""
+
+    def transformation(self, variables: Variables, progress: Array | float) -> optax.GradientTransformation:
+        """The update `progress` of the way through training."""
+        config, own = self.optimiser, variables.get("hyperparameters", {})
+        rate = own.get(f"{self.option}.learning_rate", config.learning_rate)
+        decay = own.get(f"{self.option}.weight_decay", config.weight_decay)
+        if config.warmup:
+            rate = rate * jnp.minimum(progress / config.warmup, 1)
+        if config.schedule == "cosine":
+            rate = rate * (1 + jnp.cos(jnp.pi * jnp.maximum(progress - config.warmup, 0) / (1 - config.warmup))) / 2
+        steps = [optax.clip_by_global_norm(config.clip)] if config.clip else []
+        if config.momentum is None:
+            steps.append(optax.adamw(rate, weight_decay=decay))
         else:
-            chain = optax.chain(*clip, optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, self.momentum))
-        return optax.MultiSteps(chain, self.accumulate).gradient_transformation() if self.accumulate > 1 else chain
+            steps += [optax.add_decayed_weights(decay), optax.sgd(rate, config.momentum)]
+        if config.accumulate > 1:
+            return optax.MultiSteps(optax.chain(*steps), config.accumulate).gradient_transformation()
+        return optax.chain(*steps)
 
 
-def start(optimisers: Mapping[str, Optimiser], params: Mapping[str, Any]) -> dict[str, Any]:
-    """The state of a separate optimiser for each part of `params`. Parts without one stay as they are."""
-    return {part: optimisers[part].at(0.0).init(params[part]) for part in params if part in optimisers}
+class Loss(NamedTuple):
+    value: Array
+    scalars: dict[str, Array]
+    """What is reported in the training curves, "loss" among them."""
+    updates: Mapping[str, Any] = {}
+    """Variables that the forward pass changed, such as the running means of batch norm."""
+
+
+class State(NamedTuple):
+    variables: Variables
+    optimisers: list[Any]
+    """The state of each group's optimiser."""
+    loss_scale: DynamicScale | None = None
+    """What the loss is multiplied by, so that small gradients do not round to zero. Only float16 needs it."""
+
+
+def _split(params: Mapping[str, Any], groups: Sequence[ParameterGroup]) -> list[dict[str, Array]]:
+    """Each group's parameters, by path."""
+    remaining, parts = flatten_dict(params, sep="/"), []
+    for group in groups:
+        parts.append({path: remaining.pop(path) for path in list(remaining) if path.startswith(group.prefixes)})
+    return parts
+
+
+def _with_params(variables: Variables, parts: Sequence[Mapping[str, Array]]) -> Variables:
+    return merged(variables, *({"params": unflatten_dict(part, sep="/")} for part in parts))
+
+
+def start(groups: Sequence[ParameterGroup], variables: Variables) -> State:
+    parts = _split(variables["params"], groups)
+    return State(variables, [group.transformation(variables, 0.0).init(part) for group, part in zip(groups, parts)])
 
 
 def initial_loss_scale() -> DynamicScale:
@@ -56,38 +103,32 @@ def initial_loss_scale() -> DynamicScale:
     return DynamicScale(growth_interval=200, fin_steps=finite_steps, scale=scale)
 
 
-def _updated(
-    state: State, gradients: Any, changed: Weights, optimisers: Mapping[str, Optimiser], progress: Array
-) -> State:
-    params, states = dict(state.weights["params"]), {}
-    for part, old_state in state.optimisers.items():
-        updates, states[part] = optimisers[part].at(progress).update(gradients[part], old_state, params[part])
-        params[part] = optax.apply_updates(params[part], updates)
-    return state._replace(weights=state.weights | changed | {"params": params}, optimisers=states)
-
-
 def minimise(
-    objective: Callable[[Weights], tuple[Array, dict[str, Array], Weights]],
-    optimisers: Mapping[str, Optimiser],
-    state: State,
-    progress: Array,
+    loss: Callable[[Variables], Loss], groups: Sequence[ParameterGroup], state: State, progress: Array | float
 ) -> tuple[State, dict[str, Array]]:
-    """One step on each part. `objective` gives the loss, scalars to report, and weights that it changed itself."""
+    """One step of each group's optimiser. Also returns the loss's scalars."""
+    trained = _split(state.variables["params"], groups)
 
-    def loss(params: Any) -> tuple[Array, Any]:
-        value, *rest = objective(state.weights | {"params": state.weights["params"] | params})
-        return value, rest
+    def value_of(parts: list[dict[str, Array]]) -> tuple[Array, Loss]:
+        result = loss(_with_params(state.variables, parts))
+        return result.value, result
 
-    trained = {part: state.weights["params"][part] for part in state.optimisers}
+    def updated(gradients: Any, result: Loss) -> State:
+        parts, optimisers = [], []
+        for group, part, gradient, old in zip(groups, trained, gradients, state.optimisers):
+            change, new = group.transformation(state.variables, progress).update(gradient, old, part)
+            parts.append(optax.apply_updates(part, change))
+            optimisers.append(new)
+        variables = _with_params(merged(state.variables, dict(result.updates)), parts)
+        return state._replace(variables=variables, optimisers=optimisers)
+
     if state.loss_scale is None:
-        gradients, (scalars, changed) = jax.grad(loss, has_aux=True)(trained)
-        return _updated(state, gradients, changed, optimisers, progress), scalars
+        gradients, result = jax.grad(value_of, has_aux=True)(trained)
+        return updated(gradients, result), result.scalars
 
-    scaled_gradient = state.loss_scale.value_and_grad(loss, has_aux=True)
-    loss_scale, finite, (_, (scalars, changed)), gradients = scaled_gradient(trained)
-    updated = _updated(state, gradients, changed, optimisers, progress)
+    loss_scale, is_finite, (_, result), gradients = state.loss_scale.value_and_grad(value_of, has_aux=True)(trained)
     # A step that overflows is skipped. If no scale helps, it is taken, so that the member is reported as diverged and
     # not as trained.
-    skipped = ~finite & (loss_scale.scale >= SMALLEST_LOSS_SCALE)
-    kept = jax.tree.map(lambda old, new: jnp.where(skipped, old, new), state, updated)
-    return kept._replace(loss_scale=loss_scale), scalars
+    is_skipped = ~is_finite & (loss_scale.scale >= SMALLEST_LOSS_SCALE)
+    kept = jax.tree.map(lambda old, new: jnp.where(is_skipped, old, new), state, updated(gradients, result))
+    return kept._replace(loss_scale=loss_scale), result.scalars

@@ -1,4 +1,4 @@
-"""Harm done to a test recording: a corruption of its frames, or a failure of one of its streams."""
+"""Perturbations of a test recording: a corruption of its frames, or a failure of one of its streams."""
 
 import zlib
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ BLACK = -1
 
 
 @dataclass(frozen=True)
-class Damage:
+class Perturbation:
     """Its randomness depends on its name and the recording's alone."""
 
     name: str
@@ -63,6 +63,11 @@ class Damage:
             case "late_video":
                 return np.maximum(steps - int(np.ceil(self._level * hz - 1e-6)), 0)
         return steps
+
+    def of_features(self, recording: str, features: np.ndarray, hz: float) -> np.ndarray:
+        """Ready-made features of (time, view, channel) after a failure of their video. Black frames give zeros."""
+        shown = self.shown(recording, len(features), hz)
+        return features[shown] * (shown != BLACK)[:, None, None]
 
     def of_kinematics(self, recording: Aligned) -> Aligned:
         if (x := recording.kinematics) is None or self.stream != "kinematics":

@@ -1,20 +1,19 @@
-"""What the engine trains."""
+"""What the engine trains: members, and the stages that each goes through."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
-from flax.training.dynamic_scale import DynamicScale
 from jax.typing import DTypeLike
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from jaxsurg.data.recording import Fold
-from jaxsurg.data.store import Store
+from jaxsurg.training.optimiser import Loss, ParameterGroup
+from jaxsurg.training.variables import Variables
 
-Weights = dict[str, Any]
-"""Nested arrays with all that prediction needs. What the optimisers change is under "params"."""
 Batch = dict[str, Any]
 """Arrays whose first axis is the batch. Under the name of a store are row numbers, which the engine fetches."""
 
@@ -27,61 +26,56 @@ class Member:
     seed: int
     run: str = ""
     """The folder of its run, where a sweep trains several runs together."""
-    numbers: tuple[tuple[str, float], ...] = ()
-    """Its own values of some options."""
-    twin: bool = False
-    """Whether it is trained only to find another's temperature."""
+    hyperparameters: tuple[tuple[str, float], ...] = ()
+    """Values that differ between the members of a sweep, and are passed to the step as arrays."""
+    is_calibration_model: bool = False
+    """Whether it is trained only to fit another member's temperature."""
 
     @property
     def name(self) -> str:
         """It is also its folder."""
-        return f"{self.run}/" * bool(self.run) + f"fold-{self.fold.name}/seed-{self.seed}" + "/twin" * self.twin
+        parts = [self.run, f"fold-{self.fold.name}", f"seed-{self.seed}", "twin" if self.is_calibration_model else ""]
+        return "/".join(part for part in parts if part)
 
     def rng(self, purpose: str, index: int = 0) -> np.random.Generator:
         """Random numbers that depend on nothing but its fold and seed, what they are for, and a step or epoch."""
         return np.random.default_rng([self.seed, zlib.crc32(f"{self.fold.name}/{purpose}".encode()), index])
 
 
-class State(NamedTuple):
-    weights: Weights
-    optimisers: dict[str, Any]
-    loss_scale: DynamicScale | None = None
-    """What the loss is multiplied by, so that small gradients do not round to zero. Only float16 needs it."""
-
-
-class Stage(Protocol):
-    """A model with its data and optimisers. `init` and `update` are pure, and are written for one member."""
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """One round of training: how to draw a batch, and the loss on it. Both are written for a single member."""
 
     name: str
-    stacked: bool
-    """Whether members train side by side, as small models do, or one after another with the batch shared out."""
-    dtype: DTypeLike
-    """The type of its activations."""
-    unit: str
-    """What a batch holds, in the plural."""
+    """It also names the file of the trained variables."""
+    reads: tuple[str, ...]
+    """The stores whose row numbers a batch holds."""
+    sample: Callable[[Member, int], Batch]
+    """A member's batch at a step. It may depend on nothing else, so that a run can resume exactly."""
+    loss: Callable[[Variables, Batch, PRNGKeyArray], Loss]
+    groups: Sequence[ParameterGroup]
+    """The optimisers. A parameter that is in no group is frozen."""
+    steps: Callable[[Member], int]
+
+    init: Callable[[PRNGKeyArray], Variables]
+    """Random initial variables."""
+    init_inputs: Callable[[Member], Variables]
+    """Variables from the host that replace or join those, such as pretrained weights and statistics of the data."""
+    starts_from: str | None = None
+    """An earlier stage whose trained variables it goes on from, in place of `init` and `init_inputs`."""
+
     items: int
-    """How many of those a batch holds."""
-    lighter: str
-    """What to change if it runs out of memory."""
-
-    @property
-    def scalars(self) -> tuple[str, ...]:
-        """What `update` reports, "loss" among them."""
-
-    @property
-    def stores(self) -> Mapping[str, Store]: ...
-
-    def steps(self, member: Member) -> int: ...
-
-    def key(self, member: Member) -> str | None:
-        """A hash of all that decides the trained weights, if other runs are to reuse them."""
-
-    def given(self, member: Member) -> Any:
-        """Arrays that `init` needs from the host, such as statistics of the training data or pretrained weights."""
-
-    def init(self, given: Any, key: PRNGKeyArray) -> State: ...
-
-    def batch(self, member: Member, step: int) -> Batch: ...
-
-    def update(self, state: State, batch: Batch, key: PRNGKeyArray, progress: Array) -> tuple[State, dict[str, Array]]:
-        """One step, `progress` of the way through training."""
+    unit: str
+    """A batch holds so many `items` of this, such as 128 "frames"."""
+    scalars: tuple[str, ...] = ("loss", "accuracy")
+    """What `loss` reports for the training curves."""
+    dtype: DTypeLike = jnp.float32
+    """The type of its activations."""
+    stacked: bool = True
+    """Whether members train side by side, as small models do, or one after another with the batch shared out."""
+    cache_key: Callable[[Member], str | None] = lambda member: None
+    """A hash of all that decides the trained variables, if other runs are to reuse them."""
+    flops_per_item: float = 0.0
+    parameter_count: float = 0.0
+    """These two are rough, and serve only to estimate a job's time and disk space."""
+    out_of_memory_hint: str = "Try a smaller --stack."

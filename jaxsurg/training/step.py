@@ -1,7 +1,7 @@
 """A stage's compiled programs: initialising straight into shards, and one donated step."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,11 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxsurg.data.store import Store
+from jaxsurg.training import optimiser
 from jaxsurg.training.devices import compiler_options, on_cpu
 from jaxsurg.training.feed import Feed
 from jaxsurg.training.layout import Layout
-from jaxsurg.training.optimiser import initial_loss_scale
-from jaxsurg.training.stage import Batch, Member, Stage, State
+from jaxsurg.training.optimiser import State
+from jaxsurg.training.stage import Batch, Member, Stage
+from jaxsurg.training.variables import Variables, merged
 
 CURVE_POINTS = 50
 CPU_STEPS_PER_CALL = 10
@@ -34,7 +37,41 @@ class Carry(NamedTuple):
 
 def stretch(step: Any, steps: Any) -> Any:
     """The point of the curve that a step belongs to."""
-    return step // -(-steps // CURVE_POINTS)
+    steps_per_point = (steps + CURVE_POINTS - 1) // CURVE_POINTS
+    return step // steps_per_point
+
+
+def _init_member(stage: Stage, start: tuple[Variables, Array, Array], *_: None) -> Carry:
+    init_inputs, steps, seeds = start
+    variables = merged(stage.init(jax.random.wrap_key_data(seeds[0], impl="threefry2x32")), init_inputs)
+    state = optimiser.start(stage.groups, variables)
+    if stage.dtype == jnp.float16:
+        state = state._replace(loss_scale=optimiser.initial_loss_scale())
+    sums = {name: jnp.zeros(CURVE_POINTS) for name in stage.scalars}
+    return Carry(state, jnp.zeros((), jnp.int32), steps, seeds[1], sums)
+
+
+def _step_member(
+    stage: Stage, feed: Feed, carry: Carry, batch: Batch, resident: dict[str, Array]
+) -> tuple[Carry, Array]:
+    key = jax.random.fold_in(jax.random.wrap_key_data(carry.seed, impl="threefry2x32"), carry.step)
+    batch, progress = feed.on_device(batch, resident), (carry.step + 0.5) / carry.steps
+    state, scalars = optimiser.minimise(lambda x: stage.loss(x, batch, key), stage.groups, carry.state, progress)
+    sums = {name: x.at[stretch(carry.step, carry.steps)].add(scalars[name]) for name, x in carry.sums.items()}
+    return carry._replace(state=state, step=carry.step + 1, sums=sums), sums["loss"].sum()
+
+
+def _take_steps(step: Callable, carry: Carry, batches: list[Batch], count: Array, resident: dict[str, Array]) -> Any:
+    """A step on each of the first `count` batches."""
+    if len(batches) == 1:
+        return step(carry, batches[0], resident)
+    stacked = jax.tree.map(lambda *each: jnp.stack(each), *batches)
+
+    def next_step(number: Array, carry: Carry) -> Carry:
+        return step(carry, jax.tree.map(lambda x: x[number], stacked), resident)[0]
+
+    carry = jax.lax.fori_loop(0, count, next_step, carry)
+    return carry, carry.sums["loss"].sum(-1)
 
 
 class Stepper:
@@ -43,11 +80,11 @@ class Stepper:
     Tracing and compiling need only shapes, so the layout's devices may be ones that this machine does not have.
     """
 
-    def __init__(self, stage: Stage, layout: Layout, example: Member, budget: int) -> None:
-        self.stage, self.layout, self.feed = stage, layout, Feed(stage.stores, layout, budget)
+    def __init__(self, stage: Stage, stores: Mapping[str, Store], layout: Layout, example: Member, budget: int) -> None:
+        self.stage, self.layout, self.feed = stage, layout, Feed(stores, layout, budget)
         start = layout.abstract(self._start([example]), layout.state)
         batch = layout.abstract(self._host_batch([example], 0), layout.batch)
-        init = jax.jit(layout.lift(self._init_one), out_shardings=layout.state).trace(start, None, None)
+        init = jax.jit(layout.lift(partial(_init_member, stage)), out_shardings=layout.state).trace(start, None, None)
         state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), init.out_info)
         self._traced_init = init
         self.blank = state
@@ -55,7 +92,8 @@ class Stepper:
         self._on_cpu = on_cpu(layout.mesh.local_devices)
         self.steps_per_call = CPU_STEPS_PER_CALL if self._on_cpu else 1
         count = layout.abstract(np.int32(0), layout.common)
-        self.traced = jax.jit(self._steps, out_shardings=layout.state, donate_argnums=0).trace(
+        step = layout.lift(partial(_step_member, stage, self.feed))
+        self.traced = jax.jit(partial(_take_steps, step), out_shardings=layout.state, donate_argnums=0).trace(
             state, [batch] * self.steps_per_call, count, self.feed.resident_shapes
         )
 
@@ -71,36 +109,8 @@ class Stepper:
 
     def _start(self, members: Sequence[Member]) -> Any:
         seeds = (member.rng(self.stage.name).integers(2**32, size=(2, 2), dtype=np.uint32) for member in members)
-        starts = [(self.stage.given(m), np.int32(self.stage.steps(m)), seed) for m, seed in zip(members, seeds)]
+        starts = [(self.stage.init_inputs(m), np.int32(self.stage.steps(m)), seed) for m, seed in zip(members, seeds)]
         return self.layout.join(starts)
-
-    def _init_one(self, start: tuple[Any, Array, Array], *_: None) -> Carry:
-        given, steps, seeds = start
-        state = self.stage.init(given, jax.random.wrap_key_data(seeds[0], impl="threefry2x32"))
-        if self.stage.dtype == jnp.float16:
-            state = state._replace(loss_scale=initial_loss_scale())
-        sums = {name: jnp.zeros(CURVE_POINTS) for name in self.stage.scalars}
-        return Carry(state, jnp.zeros((), jnp.int32), steps, seeds[1], sums)
-
-    def _step_one(self, carry: Carry, batch: Batch, resident: dict[str, Array]) -> tuple[Carry, Array]:
-        key = jax.random.fold_in(jax.random.wrap_key_data(carry.seed, impl="threefry2x32"), carry.step)
-        progress = (carry.step + 0.5) / carry.steps
-        state, scalars = self.stage.update(carry.state, self.feed.on_device(batch, resident), key, progress)
-        sums = {name: x.at[stretch(carry.step, carry.steps)].add(scalars[name]) for name, x in carry.sums.items()}
-        return carry._replace(state=state, step=carry.step + 1, sums=sums), sums["loss"].sum()
-
-    def _steps(self, carry: Carry, batches: list[Batch], count: Array, resident: dict[str, Array]) -> Any:
-        """A step on each of the first `count` batches."""
-        step = self.layout.lift(self._step_one)
-        if len(batches) == 1:
-            return step(carry, batches[0], resident)
-        stacked = jax.tree.map(lambda *each: jnp.stack(each), *batches)
-
-        def next_step(number: Array, carry: Carry) -> Carry:
-            return step(carry, jax.tree.map(lambda x: x[number], stacked), resident)[0]
-
-        carry = jax.lax.fori_loop(0, count, next_step, carry)
-        return carry, carry.sums["loss"].sum(-1)
 
     @cached_property
     def _counts(self) -> dict[int, Array]:
@@ -118,7 +128,7 @@ class Stepper:
         return self.layout.put(jax.tree.unflatten(structure, joined), self.layout.state)
 
     def _host_batch(self, members: Sequence[Member], step: int) -> Batch:
-        return self.feed.on_host(self.layout.shard([self.stage.batch(member, step) for member in members]))
+        return self.feed.on_host(self.layout.shard([self.stage.sample(member, step) for member in members]))
 
     def batch(self, members: Sequence[Member], step: int) -> Batch:
         return self.layout.put(self._host_batch(members, step), self.layout.batch)

@@ -1,24 +1,26 @@
 """Weights as safetensors files, which run no code when they are opened."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
+from flax.traverse_util import flatten_dict
 from safetensors import SafetensorError
 from safetensors.numpy import load, load_file, save
 
 from jaxsurg.errors import InputError
+from jaxsurg.evaluation.runs import FORMAT
 from jaxsurg.storage import as_path, on_bucket, write_bytes
-from jaxsurg.training.stage import Weights
+from jaxsurg.training.variables import Variables
+
+FROZEN_FILE = "backbone.safetensors"
 
 
-def save_weights(path: Path, weights: Weights, curves: Mapping[str, Any] | None = None) -> None:
-    tensors = {name: np.asarray(x, order="C") for name, x in flatten_dict(weights, sep="/").items()}
-    write_bytes(path, save(tensors, {"curves": json.dumps(curves or {})}))
+def save_variables(path: Path, variables: Variables, curves: Mapping[str, Any] | None = None) -> None:
+    tensors = {name: np.asarray(x, order="C") for name, x in flatten_dict(variables, sep="/").items()}
+    write_bytes(path, save(tensors, {"format": str(FORMAT), "curves": json.dumps(curves or {})}))
 
 
 def load_tensors(path: Path) -> dict[str, np.ndarray]:
@@ -28,15 +30,15 @@ def load_tensors(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{path} is not a readable safetensors file ({error}).") from error
 
 
-def load_weights(path: Path) -> Weights:
-    return unflatten_dict(load_tensors(path), sep="/")
+def read_metadata(path: Path) -> dict[str, str]:
+    """What `save_variables` wrote beside the arrays. Files of formats 1 and 2 have no "format" in it."""
+    with path.open("rb") as file:  # Only the header is fetched.
+        return json.loads(file.read(int.from_bytes(file.read(8), "little"))).get("__metadata__", {})
 
 
 def load_curves(path: Path) -> dict[str, list[float]]:
     """The mean of each scalar over stretches of training, which end at the steps under "step"."""
-    with path.open("rb") as file:  # Only the header is fetched.
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-    return json.loads(header["__metadata__"]["curves"])
+    return json.loads(read_metadata(path)["curves"])
 
 
 def pretrained_file(name: str) -> Path:
@@ -56,14 +58,3 @@ def pretrained_file(name: str) -> Path:
             f"The weights {name} could not be downloaded ({type(error).__name__}). Fetch model.safetensors from "
             f"https://huggingface.co/{name} on another machine, and give its path in place of the name."
         ) from error
-
-
-def load_pretrained(name: str, from_torch: Callable[[Mapping], Weights], shapes: Any, kind: str) -> Weights:
-    """The variables that `from_torch` makes of a `pretrained_file`, if they have these shapes."""
-    try:
-        variables = from_torch(load_tensors(path := pretrained_file(name)))
-    except (KeyError, ValueError) as error:
-        raise InputError(f"{path} is not a {kind}: {'it lacks ' * isinstance(error, KeyError)}{error}.") from error
-    if shapes and jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, shapes):
-        raise InputError(f"{path} is not a {kind}.")
-    return variables

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
-from jaxsurg.methods.model import Model
+from jaxsurg.pipeline.ensemble import Model
 from tests.fixtures.make_format2 import FOLDER
 from tests.helpers import ROOT, edit
 
@@ -127,7 +127,7 @@ def test_a_picture_is_not_put_among_the_frames(study, capsys):
 
 
 def test_an_export_replaces_only_an_unedited_export(study, monkeypatch):
-    monkeypatch.setattr("jaxsurg.methods.export._serialised", lambda *_: b"function")
+    monkeypatch.setattr("jaxsurg.pipeline.export._serialised", lambda *_: b"function")
     assert status_of("export run --out model") == 0
     (study / "model/README").write_text("mine")
     assert status_of("export run --out model") == 0

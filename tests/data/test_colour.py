@@ -14,7 +14,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.recording import Recording, Source
 from jaxsurg.data.video import video_files
 from jaxsurg.data.video.frames import decode_all
-from jaxsurg.methods.new_recording import opened
+from jaxsurg.pipeline.new_recording import opened
 from tests.fixtures.make_format2 import FILES, FOLDER
 
 RED = (200, 60, 50)

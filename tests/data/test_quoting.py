@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jaxsurg.data.tables.parsing import parse, parse_blocks, read_blocks, sniff, spelling
 
 from jaxsurg.data.people.box_files import read_table
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.tables import parsing
+from jaxsurg.data.tables.parsing import parse, parse_blocks, read_blocks, sniff, spelling
 from jaxsurg.errors import InputError
 
 SPANS = "start_s,end_s,label,surgeon\n0,30,prep,X\n"

@@ -13,7 +13,7 @@ from jaxsurg.training.engine import Engine
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.layout import DataParallel, Stacked
 from jaxsurg.training.step import Stepper
-from jaxsurg.training.weights import save_weights
+from jaxsurg.training.weights import save_variables
 
 COLLECTIVES = ("all-gather", "all-reduce", "all-to-all", "collective-permute")
 LOWERED = {}
@@ -32,18 +32,18 @@ def ones(shapes):
     return jax.tree.map(lambda x: np.ones(x.shape, x.dtype), shapes)
 
 
-def fit(engine, stage, members):
-    size = len(next(iter(stage.batch(members[0], 0).values())))
+def fit(engine, stage, stores, members):
+    size = len(next(iter(stage.sample(members[0], 0).values())))
     layout = Stacked(16) if stage.stacked else DataParallel(size)
     # Most configs have the same first stage, which is lowered once.
-    key = repr(stage.config) if stage.name == "frames" else object()
+    key = repr(config.frames) if stage.name == "frames" else object()
     if key not in LOWERED:
-        stepper = Stepper(stage, layout, members[0], 0)
+        stepper = Stepper(stage, stores, layout, members[0], 0)
         report(f"{stage.name}, {'stacked' if stage.stacked else 'shared'}", stepper.traced, compiling)
-        LOWERED[key] = stepper.blank.state.weights
+        LOWERED[key] = stepper.blank.state.variables
     weights = layout.split(ones(LOWERED[key]))[0]
     for member in members:
-        save_weights(engine.weights_file(member, stage.name), weights, {"step": [1], "loss": [0], "accuracy": [0]})
+        save_variables(engine.weights_file(member, stage.name), weights, {"step": [1], "loss": [0], "accuracy": [0]})
     return members
 
 

@@ -1,5 +1,6 @@
 """What every baseline, fusion and graph must do, on one compiled step and one compiled prediction each."""
 
+from functools import partial
 from typing import get_args
 
 import jax
@@ -11,12 +12,13 @@ from jax.extend.core import jaxprs_in_params
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.readers import open_dataset
-from jaxsurg.methods.grad.network import Network
 from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.fusion import Kind
+from jaxsurg.models.network import Inputs
+from jaxsurg.pipeline import streaming
 from jaxsurg.training import optimiser
-from jaxsurg.training.stage import State
 from tests.helpers import assert_close, normal, tiny
+from tests.methods.grad_model import STREAMS, TemporalModel
 
 LENGTH = 96
 SMALL = "--data.streams video kinematics --frames.views rgb fourier --temporal.optimiser.learning_rate 2e-2"
@@ -49,7 +51,7 @@ def task(simulated, tmp_path_factory):
         name: {"mean": x.mean((0, 1)), "scale": 1 / x.std((0, 1))}
         for name, x in (("features", features), ("kinematics", kinematics))
     }
-    constants |= {"known": np.arange(8) < len(classes)}
+    constants |= {"class_mask": np.arange(8) < len(classes)}
     return constants, {
         "features": features.astype(np.float32),
         "kinematics": kinematics,
@@ -61,25 +63,27 @@ def task(simulated, tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_it_learns_and_ignores_padding_its_neighbours_and_if_online_the_future(task, name):
     config = tiny(f"{SMALL} {CASES[name][1]}", CASES[name][0])
-    (constants, batch), network = task, Network(config)
-    constants = constants | ({"left": np.arange(14) < 7} if config.model.arms else {})
-    optimisers = network.optimisers({})
+    constants, batch = task
+    model = TemporalModel(config, jax.tree.map(jnp.asarray, constants))
+    groups = [
+        optimiser.ParameterGroup(config.temporal.adversary, ("discriminator",)),
+        optimiser.ParameterGroup(config.temporal.optimiser),
+    ]
 
     def init(key):
-        weights = network.init(jax.tree.map(jnp.asarray, constants), key)
-        return State(weights, optimiser.start(optimisers, weights["params"]))
+        return optimiser.start(groups, model.init(key))
 
     def update(state, step):
-        objective = lambda weights: (*network.objective(weights, batch, jax.random.key(step)), {})  # noqa: E731
-        return optimiser.minimise(objective, optimisers, state, (step + 0.5) / 150)[0]
+        loss = partial(model.loss, batch=batch, key=jax.random.key(step))
+        return optimiser.minimise(loss, groups, state, (step + 0.5) / 150)[0]
 
     quick = {"xla_backend_optimization_level": 1}
     state, stepped = jax.jit(init, compiler_options=quick)(jax.random.key(0)), jax.jit(update, compiler_options=quick)
-    untrained = state.weights
+    untrained = state.variables
     for step in range(150):
         state = stepped(state, step)
-    predict = lambda weights, batch: network.predict(weights, batch)[0]  # noqa: E731
-    expected = (alone := jax.jit(predict, compiler_options=quick))(state.weights, batch)
+    predict = model.predict
+    expected = (alone := jax.jit(predict, compiler_options=quick))(state.variables, batch)
     assert (expected.argmax(2) == batch["labels"]).mean() > 0.6  # The largest class has a fifth of the steps.
 
     # Stacked beside another member, and followed by rubbish.
@@ -87,7 +91,7 @@ def test_it_learns_and_ignores_padding_its_neighbours_and_if_online_the_future(t
         key: np.concatenate([x, 9 * x[:, :32] if x.dtype == np.float32 else 0 * x[:, :32]], 1).astype(x.dtype)
         for key, x in batch.items()
     }
-    stack = jax.tree.map(lambda *x: np.stack(x), untrained, state.weights)
+    stack = jax.tree.map(lambda *x: np.stack(x), untrained, state.variables)
     assert_close(
         jax.jit(jax.vmap(predict, (0, None)), compiler_options=quick)(stack, padded)[1, :, :LENGTH], expected, 1e-3
     )
@@ -95,7 +99,21 @@ def test_it_learns_and_ignores_padding_its_neighbours_and_if_online_the_future(t
     other = batch | {
         key: np.concatenate([batch[key][:, :50], batch[key][::-1, 50:]], 1) for key in ("features", "kinematics")
     }
-    assert np.array_equal(alone(state.weights, other)[:, :50], expected[:, :50]) == config.online
+    assert np.array_equal(alone(state.variables, other)[:, :50], expected[:, :50]) == config.online
+
+    # A causal model that is given a few steps at a time, and keeps its state between them, answers as it does at once.
+    if config.online:
+        assert model.network.keeps_state
+        parts = [
+            Inputs.without_gaps({key: batch[key][0, at : at + 2] for key in STREAMS}, batch["valid"][0, at : at + 2])
+            for at in range(0, LENGTH, 2)
+        ]
+        advance = jax.jit(partial(streaming.advance, model.network), compiler_options=quick)
+        memory, streamed = streaming.initial_state(model.network, state.variables, parts[0]), []
+        for part in parts:
+            probabilities, memory = advance(state.variables, memory, part)
+            streamed.append(probabilities)
+        assert_close(np.concatenate(streamed), expected[0], 1e-3)
 
 
 def half_precision_sums(jaxpr):
@@ -110,11 +128,12 @@ def half_precision_sums(jaxpr):
 @pytest.mark.parametrize("name", CASES)
 def test_no_gradient_is_summed_over_time_in_half_precision(task, name):
     config = tiny(f"{SMALL} {CASES[name][1]} --precision float16", CASES[name][0])
-    (constants, batch), network = task, Network(config)
-    constants = constants | ({"left": np.arange(14) < 7} if config.model.arms else {})
-    weights = jax.eval_shape(network.init, constants, jax.random.key(0))
+    constants, batch = task
+    model = TemporalModel(config, constants)
+    weights = jax.eval_shape(model.init, jax.random.key(0))
+    statistics = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), weights["statistics"])
 
     def loss(params):
-        return network.objective(constants | {"params": params}, batch, jax.random.key(0))[0]
+        return model.loss({"params": params, "statistics": statistics}, batch, jax.random.key(0)).value
 
     assert max(half_precision_sums(jax.make_jaxpr(jax.grad(loss))(weights["params"]).jaxpr), default=0) < LENGTH

@@ -4,10 +4,7 @@ import pytest
 
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.readers import open_dataset
-from jaxsurg.data.video.frames import decode_all, frame_store
-from jaxsurg.methods.grad.frames import FrameStage
-from jaxsurg.methods.grad.temporal import TemporalStage
-from jaxsurg.methods.grad.windows import member_inputs
+from jaxsurg.pipeline.job import Job
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.layout import DataParallel, Stacked
 from jaxsurg.training.stage import Member
@@ -20,34 +17,33 @@ def job(simulated, tmp_path, cache, log):
     def job(options):
         config = tiny(options)
         data = check_dataset(open_dataset(simulated), config.data, cache, ["A"])
-        return config.job(data, [Member(data.folds[0], 0)], Engine(tmp_path, cache, log))
+        return Job(config, data, [Member(data.folds[0], 0)], Engine(tmp_path, cache, log))
 
     return job
 
 
-def frame_stage(job):
-    cache = job.engine.cache
-    decode_all(list(job.videos.values()), job.config.frames.size, cache, job.engine.log)
-    return FrameStage(job.backbones, frame_store(job.videos, job.config.frames.size, cache), job.data, job.targets)
+def first_stage(job):
+    job.decode()
+    return job.prepared(job.stages[0], job.members), job.data.stores
 
 
 def test_sharing_a_batch_between_devices_gathers_nothing_and_changes_nothing(job):
     job = job("--frames.views fourier --frames.crop None --frames.size 96 96 --precision float32")
-    stage, results = frame_stage(job), []
+    (stage, stores), results = first_stage(job), []
     for layout in (Stacked(1), DataParallel(stage.items)):
-        stepper = Stepper(stage, layout, job.members[0], 0)
+        stepper = Stepper(stage, stores, layout, job.members[0], 0)
         carry = layout.split(stepper.step(stepper.init(job.members), stepper.batch(job.members, 0))[0])[0]
-        results.append((carry.sums, carry.state.weights["batch_stats"]))
+        results.append((carry.sums, carry.state.variables["batch_stats"]))
     assert_close(*results, 1e-3)
     assert "all-gather" not in stepper.compiled.as_text()
 
 
 def test_both_stages_run_in_bfloat16_from_resident_data_and_lower_for_accelerators(job):
+    frames = first_stage(job("--precision bfloat16"))
     job = job("--precision bfloat16 --frames.finetune False")
-    frames = frame_stage(job)
-    temporal = TemporalStage(job.config, member_inputs(job.data.recordings, job.features()), job.targets)
+    temporal = first_stage(job)
     for stage, layout, form in ((frames, DataParallel(16), "4x4x16x4xbf16"), (temporal, Stacked(4), "x32x2x16xf32")):
-        stepper = Stepper(stage, layout, job.members[0], 10**9)
+        stepper = Stepper(*stage, layout, job.members[0], 10**9)
         _, loss = stepper.step(stepper.init(job.members), stepper.batch(job.members, 0))
         assert (loss > 0).all()
         for platform in ("cuda", "tpu"):
@@ -59,7 +55,7 @@ def test_computing_blocks_again_changes_nothing(job):
     results, sizes = [], []
     for remat in (False, True):
         each = job(f"--frames.crop None --frames.size 96 96 --frames.remat {remat}")
-        stepper = Stepper(frame_stage(each), DataParallel(16), each.members[0], 0)
+        stepper = Stepper(*first_stage(each), DataParallel(16), each.members[0], 0)
         carry = stepper.step(stepper.init(each.members), stepper.batch(each.members, 0))[0]
         results.append((carry.sums, carry.state.optimisers))
         sizes.append(stepper.traced.lower().as_text().count("stablehlo.convolution"))

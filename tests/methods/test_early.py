@@ -12,7 +12,7 @@ from jaxsurg.cli import main
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.options import override
-from jaxsurg.training.extraction import Extractor
+from jaxsurg.training import extraction
 from tests.helpers import assert_close, edit
 
 FOLDS = ["take1+take2", "take3+take4", "take5+take6", "take7+take8"]
@@ -109,8 +109,8 @@ def test_the_comparison_model_learns_on_another_backbone(takes, tmp_path):
 def test_robustness_encodes_a_take_once_for_all_its_folds(takes, tmp_path, monkeypatch):
     config, folds = demo("--model.nodes appearance"), ["take1+take2", "take1+take3"]
     clean = jaxsurg.cross_validate(config, takes, tmp_path, folds=folds, quiet=True, report=False)
-    encoded, under = [], Extractor._under
-    monkeypatch.setattr(Extractor, "_under", lambda self, *a: encoded.extend(a[1]) or under(self, *a))
+    encoded, under = [], extraction.perturbed
+    monkeypatch.setattr(extraction, "perturbed", lambda *a: encoded.extend(a[2]) or under(*a))
     found = jaxsurg.robustness(tmp_path, only=["black_video"], quiet=True)
     assert encoded == ["take1", "take2", "take3"] * 5
     assert found["clean"] == pytest.approx(clean["metrics"]["accuracy"]["mean"])

@@ -11,11 +11,9 @@ from jaxsurg import InputError
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.video import video_files
 from jaxsurg.methods.configs import load_config
-from jaxsurg.methods.grad.frames import FrameStage
-from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.options import override
 from jaxsurg.training.weights import load_tensors
-from tests.helpers import assert_close, edit, predictions, probabilities, tiny
+from tests.helpers import assert_close, edit, predictions, probabilities, tiny, traced_stages
 
 
 def train(config, data, out, **options):
@@ -31,7 +29,7 @@ def run(simulated, tmp_path_factory):
 
 def test_a_run_keeps_the_contract(run):
     results = json.loads((run / "results.json").read_text())
-    assert [results[key] for key in ("format", "simulated", "online", "complete")] == [2, True, False, True]
+    assert [results[key] for key in ("format", "simulated", "online", "complete")] == [3, True, False, True]
     assert set(results["recordings"]) == {"A1", "A2"}
     accuracies = [scores["accuracy"] for scores in results["recordings"].values()]
     assert results["metrics"]["accuracy"]["mean"] == pytest.approx(np.mean(accuracies))
@@ -68,9 +66,9 @@ def test_deleting_test_labels_changes_no_prediction(run, dataset, tmp_path):
 
 def test_another_run_reuses_frames_and_the_first_stage(run, simulated, tmp_path, monkeypatch):
     monkeypatch.delattr(video_files, "decode")
-    monkeypatch.delattr(FrameStage, "update")
+    traces = traced_stages(monkeypatch)
     train(tiny(), simulated, tmp_path / "run", folds=["A"], cache=run.with_suffix(".cache"))
-    assert predictions(tmp_path / "run") == predictions(run)
+    assert predictions(tmp_path / "run") == predictions(run) and traces == ["temporal"]
 
 
 def test_changed_training_labels_are_not_served_from_the_cache(run, dataset, tmp_path):
@@ -82,7 +80,7 @@ def test_changed_training_labels_are_not_served_from_the_cache(run, dataset, tmp
 
 def test_a_finished_run_is_not_redone_and_another_is_refused(run, dataset, tmp_path, monkeypatch):
     out = shutil.copytree(run, tmp_path / "run")
-    monkeypatch.delattr(TemporalStage, "update")
+    monkeypatch.delattr("jaxsurg.training.step._step_member")
     assert train(tiny(), dataset, out, folds=["A"])["complete"]
     with pytest.raises(InputError, match=r"temporal\.steps was 30 and is now 31"):
         train(tiny("--temporal.steps 31"), dataset, out, folds=["A"])
@@ -107,9 +105,7 @@ def test_a_member_is_the_same_alone_and_stacked(simulated, tmp_path):
 
 
 def test_each_stage_compiles_once_for_all_folds(simulated, tmp_path, monkeypatch):
-    traces = []
-    for stage in (FrameStage, TemporalStage):
-        monkeypatch.setattr(stage, "update", lambda s, *a, f=stage.update: traces.append(s.name) or f(s, *a))
+    traces = traced_stages(monkeypatch)
     assert len(train(tiny(), simulated, tmp_path / "run")["members"]) == 3
     assert traces == ["frames", "temporal"]
 
@@ -137,7 +133,7 @@ def test_joint_training_learns_through_the_backbones(simulated, tmp_path):
     member = tmp_path / "run/fold-A/seed-0"
     loss = json.loads((member / "model.json").read_text())["curves"]["joint"]["loss"]
     assert np.mean(loss[-8:]) < 0.9 * np.mean(loss[:8])
-    assert (load_tensors(member / "joint.safetensors")["params/backbones/rgb/conv1/bias"] != 0).all()
+    assert (load_tensors(member / "joint.safetensors")["params/backbone_rgb/conv1/bias"] != 0).all()
 
 
 def test_fusion_beats_each_stream_by_five_points(tmp_path):
@@ -161,7 +157,7 @@ def test_too_little_disk_stops_the_run_before_it_decodes(simulated, tmp_path, mo
 
 
 def test_weights_of_another_network_are_refused(run, simulated, tmp_path):
-    with pytest.raises(InputError, match="is not a torchvision or timm ResNet-18"):
+    with pytest.raises(InputError, match="does not hold the weights of this ResNet18"):
         train(tiny(f"--frames.weights {run}/fold-A/seed-0/temporal.safetensors"), simulated, tmp_path / "run")
     with pytest.raises(InputError, match="no such file of weights"):
         train(tiny("--frames.weights nowhere/resnet.safetensors"), simulated, tmp_path / "run")
@@ -169,7 +165,7 @@ def test_weights_of_another_network_are_refused(run, simulated, tmp_path):
 
 def test_a_run_of_hours_on_a_cpu_says_so_first(simulated, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("jaxsurg.training.devices.on_cpu", lambda *_: True)
-    monkeypatch.setattr("jaxsurg.methods.grad.job.GradJob.run", lambda _: iter(()))
+    monkeypatch.setattr("jaxsurg.pipeline.job.Job.train", lambda _: [])
     config = override(load_config("grad"), ["--frames.weights", "None", "--frames.epochs", "10000"])
     jaxsurg.cross_validate(config, simulated, tmp_path / "run")
     assert "hours. --config grad_cpu" in capsys.readouterr().err

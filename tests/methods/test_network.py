@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from jaxsurg.methods.grad import losses
-from jaxsurg.methods.grad.network import Network
-from jaxsurg.models.grad import Discriminator
+from jaxsurg.methods.grad.network import Discriminator
 from tests.helpers import assert_close, normal, tiny
+from tests.methods.grad_model import TemporalModel
 
 LENGTH = 37
 THREE = "--frames.views rgb wavelet fourier "
@@ -16,7 +16,7 @@ PAPER = "--model.encoder ed_tcn --model.kernel 9 --model.projection 8 "
 def constants(classes=8):
     inputs = {"features": (3, 6), "kinematics": (5,)}
     scaling = {name: {"mean": jnp.zeros(shape), "scale": jnp.ones(shape)} for name, shape in inputs.items()}
-    return scaling | {"known": jnp.arange(classes) < 4}
+    return scaling | {"class_mask": jnp.arange(classes) < 4}
 
 
 def batch(window):
@@ -30,29 +30,30 @@ def batch(window):
     return {"features": padded(3, 6), "kinematics": padded(5), "valid": valid[None], "labels": labels[None]}
 
 
-def step(network, window, classes=8):
+def step(config, window, classes=8):
+    model = TemporalModel(config, constants(classes))
+
     @jax.jit
     def run(data):
-        weights = network.init(constants(classes), jax.random.key(0))
-        objective = lambda params: network.objective(weights | {"params": params}, data, jax.random.key(1))[0]  # noqa: E731
-        return network.predict(weights, data)[0][0], *jax.value_and_grad(objective)(weights["params"])
+        weights = model.init(jax.random.key(0))
+        objective = lambda params: model.loss(weights | {"params": params}, data, jax.random.key(1))[0]  # noqa: E731
+        return model.predict(weights, data)[0], *jax.value_and_grad(objective)(weights["params"])
 
     return run(batch(window))
 
 
 @pytest.mark.parametrize("options", ["", PAPER, PAPER + "--model.norm recording"])
 def test_padding_in_time_and_classes_changes_no_output_loss_or_gradient(options):
-    network = Network(tiny(options))
-    (p, loss, gradients), (padded_p, padded_loss, padded_gradients) = step(network, 40), step(network, 96, 16)
+    config = tiny(options)
+    (p, loss, gradients), (padded_p, padded_loss, padded_gradients) = step(config, 40), step(config, 96, 16)
     assert_close((padded_p[:LENGTH, :8], padded_loss), (p[:LENGTH], loss))
     assert_close(jax.tree.map(lambda wide, g: wide[: len(g)], padded_gradients, gradients), gradients, 1e-3)
     assert not p[:, 4:].any()
 
 
 def parts(options):
-    weights = jax.eval_shape(Network(tiny(THREE + options)).init, constants(), jax.random.key(0))["params"]
-    model = weights["temporal"]["params"]
-    return {*weights, *model, *(f"kinematics.{name}" for name in model["kinematics"])}
+    model = jax.eval_shape(TemporalModel(tiny(THREE + options), constants()).init, jax.random.key(0))["params"]
+    return {*model, *(f"kinematics.{name}" for name in model["kinematics"])}
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_each_switch_removes_its_part(options, gone):
 
 
 def test_bfloat16_stays_near_float32():
-    half, full = (step(Network(tiny(f"--precision {name}")), 40) for name in ("bfloat16", "float32"))
+    half, full = (step(tiny(f"--precision {name}"), 40) for name in ("bfloat16", "float32"))
     assert_close(half[:2], full[:2], 0.05)
     assert {g.dtype for g in jax.tree.leaves(half[2])} == {np.dtype("float32")}
 

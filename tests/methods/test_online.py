@@ -14,9 +14,8 @@ from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.recording import Source
 from jaxsurg.data.video.frames import Video
-from jaxsurg.methods.grad.config import PriorConfig
-from jaxsurg.methods.grad.prior import LEAD, Prior
-from jaxsurg.models.inputs import Sound
+from jaxsurg.models.inputs import VideoQualityGate
+from jaxsurg.models.prior import LEAD, TransitionPrior
 from tests.helpers import assert_close, normal, probabilities, tiny
 
 
@@ -109,8 +108,8 @@ def test_the_temperature_comes_from_training_groups_that_the_twin_never_saw(run)
 def test_frozen_noisy_and_strange_features_are_distrusted_unless_training_had_them():
     smooth, valid = normal(100, 2, 16).cumsum(0) / 10, np.ones(100, bool)
 
-    def trusted(features, habits=(0, 0.2, 0)):
-        return float(Sound(64).apply({}, features, valid, np.array(habits))[20:].mean())
+    def trusted(features, statistics=(0, 0.2, 0)):
+        return float(VideoQualityGate(64).apply({}, features, valid, np.array(statistics))[20:].mean())
 
     assert [trusted(x) for x in (smooth, 0 * smooth + 1, normal(100, 2, 16), smooth + 3)] == [1, 0, 0, 0]
     assert trusted(0 * smooth, (0.3, 0.2, 0)) == trusted(normal(100, 2, 16), (0, 1, 0)) == 1
@@ -119,7 +118,7 @@ def test_frozen_noisy_and_strange_features_are_distrusted_unless_training_had_th
 
 def test_the_prior_removes_a_blip_and_keeps_a_change():
     matrix, labels = np.full((3, 3), 0.01) + 0.97 * np.eye(3), np.repeat([0, 2, 0, 1], [10, 1, 10, 10])
-    smoothed = Prior(PriorConfig(), 5, matrix).sequence(0.05 + 0.85 * np.eye(3)[labels], online=False)
+    smoothed = TransitionPrior(matrix, 0.5).sequence(0.05 + 0.85 * np.eye(3)[labels], online=False)
     assert smoothed.argmax(1).tolist() == [0] * 21 + [1] * 10
     np.testing.assert_allclose(smoothed[[5, 26]].max(1), 0.9 * LEAD / (0.9 * LEAD + 0.1))
     assert smoothed[10].max() < 0.5

@@ -8,8 +8,8 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.data.video import video_files
-from jaxsurg.methods.grad.predict import GradInference
-from jaxsurg.training.perturbations import BLACK, Damage
+from jaxsurg.pipeline.prediction import RecordingPredictor
+from jaxsurg.training.perturbations import BLACK, Perturbation
 from tests.helpers import edit
 
 
@@ -17,8 +17,8 @@ def test_it_scores_a_run_resumes_and_adds_to_the_report(trained, tmp_path, monke
     run, names = shutil.copytree(trained[0], tmp_path / "run"), ["contrast", "black_video", "noisy_kinematics"]
     monkeypatch.delattr(video_files, "decode")  # The run has decoded the frames already.
     assert main(["robustness", str(run), "--only", *names[:2]]) == 0
-    calls, predict = [], GradInference.predict
-    monkeypatch.setattr(GradInference, "predict", lambda self, *a: calls.append(a[3].name) or predict(self, *a))
+    calls, predict = [], RecordingPredictor.predict
+    monkeypatch.setattr(RecordingPredictor, "predict", lambda self, *a: calls.append(a[2].name) or predict(self, *a))
     found = jaxsurg.robustness(run, only=names, quiet=True)
     assert set(calls) == {"noisy_kinematics"} and found == json.loads((run / "robustness.json").read_text())
     assert found["clean"] == pytest.approx(
@@ -43,6 +43,6 @@ def test_other_data_and_unknown_names_are_refused(trained, tmp_path):
 def test_failures_never_show_the_future_and_grow_with_severity():
     steps = np.arange(1000)
     for name in ("dropped_video", "frozen_video", "black_video", "late_video"):
-        shown = np.array([Damage(name, severity).shown("a", 1000, 5) for severity in range(1, 6)])
+        shown = np.array([Perturbation(name, severity).shown("a", 1000, 5) for severity in range(1, 6)])
         assert (shown <= steps).all() and (np.diff((steps - shown).mean(1)) > 0).all()
-    assert [(Damage("black_video", n).shown("a", 1000, 5) == BLACK).mean() for n in (1, 3, 5)] == [0.1, 0.5, 1]
+    assert [(Perturbation("black_video", n).shown("a", 1000, 5) == BLACK).mean() for n in (1, 3, 5)] == [0.1, 0.5, 1]

@@ -15,7 +15,7 @@ PREDICT = """
 import sys, time
 import jaxsurg
 from jaxsurg.cli import main
-from jaxsurg.methods.model import Model
+from jaxsurg.pipeline.ensemble import Model
 
 def wait(*_):
     print("decoded", flush=True)

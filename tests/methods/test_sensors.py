@@ -13,11 +13,10 @@ from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.video import video_files
-from jaxsurg.methods.sensors.clips import ClipStage
-from jaxsurg.methods.sensors.network import Network
-from jaxsurg.methods.sensors.sampling import Sampler
+from jaxsurg.methods.sampling import ByRecording
 from jaxsurg.methods.sweep import Sweep
-from jaxsurg.methods.targets import Targets
+from jaxsurg.methods.training_data import Targets
+from jaxsurg.models.network import DataSpec
 from jaxsurg.options import override
 from jaxsurg.training.stage import Member
 from jaxsurg.training.weights import load_tensors
@@ -87,19 +86,17 @@ def test_clip_features_feed_the_temporal_model(study, tmp_path):
 
 def test_a_depth_run_touches_no_colour_and_first_adapts_only_its_early_layers(rooms, tmp_path, monkeypatch):
     monkeypatch.delattr(video_files, "decode")
-    monkeypatch.setattr(ClipStage, "steps", lambda *_: 3)
     options = "--data.streams depth --data.view surgical --clips.backbone resnet50 --clips.narrowing 16"
-    config = demo(f"{options} --training.adapt_epochs 1 --training.adapt.weight_decay 0")
+    config = demo(
+        f"{options} --training.adapt_epochs 1 --training.whole_epochs 1 --training.per_video 12 --training.adapt.weight_decay 0"
+    )
     jaxsurg.cross_validate(config, rooms, tmp_path / "run", folds=["case1"], cache=tmp_path / "cache", quiet=True)
     assert {np.load(file).dtype.name for file in tmp_path.glob("cache/frames/*")} == {"uint16"}
     adapted, whole = (
         load_tensors(tmp_path / f"run/fold-case1/seed-0/{n}.safetensors") for n in ("depth-adapt", "depth")
     )
     for name in ("params/{}/c/bias", "batch_stats/{}/c/mean"):
-        early, late = (
-            name.format(f"{part}/{layer}" if "params" in name else layer)
-            for part, layer in (("early", "stage2.0"), ("late", "stage3.0"))
-        )
+        early, late = (name.format(f"backbone_depth/{layer}") for layer in ("stage2.0", "stage3.0"))
         assert (adapted[early].any(), adapted[late].any(), whole[late].any()) == (True, False, True)
 
 
@@ -109,31 +106,38 @@ def test_without_kinetics_weights_it_stops_and_says_how_to_get_them(rooms, tmp_p
     assert not (tmp_path / "run").exists()
 
 
+def images_of(config, modality, batch, train):
+    network, rngs = config.network(DataSpec(config.data.streams)), {"dropout": jax.random.key(0)}
+    return np.asarray(network.apply({}, modality, batch, train=train, method="images", rngs=rngs))
+
+
 def test_augmentation_moves_streams_together_and_keeps_invalid_depth():
-    network = Network(demo("--fusion early --augment.degrees 30 --augment.depth_noise 0.05"), "rgbd")
+    config = demo("--fusion early --augment.degrees 30 --augment.depth_noise 0.05")
     marked = np.random.default_rng(0).random((1, 1, 36, 40, 1)).repeat(2, 0).repeat(3, 1) < 0.5
     batch = {"video": (marked * np.uint8(200)).repeat(3, 4), "depth": marked * np.uint16(3000)}
     batch = jax.device_put(batch)
-    images = 0.45 + 0.225 * np.asarray(network.images(batch, jax.random.key(0)))
+    images = images_of(config, "rgbd", batch, train=True)
     lit, depth = images[..., 0] > 0.4, images[..., 3]
     assert ((depth > 1e-6) == lit).all() and (lit[0, 0] == lit[0, 2]).all() and (lit[0] != lit[1]).any()
     assert (depth[lit].mean(), depth[lit].std()) == pytest.approx((0.5, 0.025), rel=0.1)
-    plain = 0.45 + 0.225 * np.asarray(network.images(batch))
-    still = Network(demo("--fusion early " + " ".join(f"--augment.{name} 0" for name in vars(demo().augment))), "rgbd")
-    assert_close(0.45 + 0.225 * still.images(batch, jax.random.key(0)), plain)
+    plain = images_of(config, "rgbd", batch, train=False)
+    still = demo("--fusion early " + " ".join(f"--augment.{name} 0" for name in vars(demo().augment)))
+    assert_close(images_of(still, "rgbd", batch, train=True), plain)
 
 
 def test_depth_is_colour_mapped_over_infrared():
     batch = {"depth": np.array([0, 1500, 4500], np.uint16), "ir": np.array([65535, 0, 500], np.uint16)}
     batch = {name: np.broadcast_to(x[:, None, None, None, None], (3, 1, 36, 40, 1)) for name, x in batch.items()}
-    pixels = 0.45 + 0.225 * Network(demo(), "depth_ir").images(jax.device_put(batch))[:, 0, 0, 0]
+    pixels = images_of(demo(), "depth_ir", jax.device_put(batch), train=False)[:, 0, 0, 0]
     assert_close(pixels, np.array([[0.5, 0.5, 0.5], [0, 0.25, 0.5], [0.75, 0.5, 0.25]]))
 
 
 def test_each_video_and_each_of_its_classes_is_drawn_as_often():
     labels = np.array([0] * 90 + [1] * 5 + [-1] * 5 + [0] * 4)
-    sampler = Sampler(Targets(["a", "b"], ["long", "short"], np.array([0, 100, 104]), labels, labels), balanced=True)
-    drawn, classes = sampler.draw(Member(jaxsurg.data.recording.Fold("A", (), ()), 0), "test", 3, 400)
+    sampler = ByRecording(
+        Targets(["a", "b"], ["long", "short"], np.array([0, 100, 104]), labels, labels), "test", balanced=True
+    )
+    drawn, classes = sampler.draw(Member(jaxsurg.data.recording.Fold("A", (), ()), 0), 3, 400)
     assert sum(name == "short" for name, _ in drawn) == 200 and 80 < classes.sum() < 120 and classes.min() == 0
 
 

@@ -10,11 +10,9 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.methods.configs import load_file, require_valid, shipped
-from jaxsurg.methods.grad.frames import FrameStage
-from jaxsurg.methods.grad.temporal import TemporalStage
 from jaxsurg.methods.sweep import Search, Sweep, grid
 from jaxsurg.models.baselines import BASELINES
-from tests.helpers import ROOT, assert_close, edit, probabilities, tiny
+from tests.helpers import ROOT, assert_close, edit, probabilities, tiny, traced_stages
 
 LSTM = "--baseline.width 8 --temporal.steps 40"
 
@@ -29,9 +27,7 @@ def test_shipped_sweeps_are_valid(name):
 
 
 def test_ten_values_of_a_loss_weight_compile_once_and_share_the_first_stage(simulated, tmp_path, monkeypatch):
-    traces = []
-    for stage in (FrameStage, TemporalStage):
-        monkeypatch.setattr(stage, "update", lambda s, *a, f=stage.update: traces.append(s.name) or f(s, *a))
+    traces = traced_stages(monkeypatch)
     plan = Sweep(tiny(), grid(("loss.smoothing", [n / 2 for n in range(1, 11)])), seeds=[0])
     options = {"folds": ["A"], "cache": tmp_path / "cache", "quiet": True}
     assert jaxsurg.sweep(plan, simulated, tmp_path / "out", dry_run=True, **options)["trainings"] == 11

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from jaxsurg.errors import InputError
+from jaxsurg.methods.backbones import BackboneSetup
 from jaxsurg.methods.configs import load_config
-from jaxsurg.methods.sensors.convert import write_converted
-from jaxsurg.methods.sensors.network import Network
-from jaxsurg.models.clip_weights import from_torch, layout, with_fourth_channel
-from jaxsurg.models.clips import Backbone, Shape
+from jaxsurg.models.backbones import BACKBONES
+from jaxsurg.models.backbones.clip_weights import from_torch, layout
+from jaxsurg.models.network import DataSpec
 from jaxsurg.options import override
+from jaxsurg.pipeline.convert import write_converted
 from jaxsurg.training.weights import load_tensors, pretrained_file
 from tests.fixtures.seeded import CLIPS, noise, state_dict
 from tests.helpers import ROOT, assert_close
@@ -32,10 +33,11 @@ def test_backbones_match_pytorch(name, tmp_path):
     else:
         file = tmp_path / "converted.safetensors"
         assert write_converted(seeded(name), "seeded.pyth", file) == name
-    variables, network = from_torch(name, load_tensors(file)), Backbone(Shape(name))
+    variables, network = from_torch(name, load_tensors(file)), BACKBONES[name]()
+    images = noise(CLIPS[name]) if network.takes_clips else noise(CLIPS[name])[:, 0]
     for mode, train in (("inference", False), ("training", True)):
-        apply = jax.jit(lambda v, x, train=train: network.apply(v, x, train, train, mutable=True)[0])
-        np.testing.assert_allclose(apply(variables, noise(CLIPS[name])), STORED[f"{name} {mode}"], rtol=0, atol=1e-4)
+        apply = jax.jit(lambda v, x, train=train: network.apply(v, x, train=train, mutable=True)[0])
+        np.testing.assert_allclose(apply(variables, images), STORED[f"{name} {mode}"], rtol=0, atol=1e-4)
 
 
 def test_x3d_has_the_published_number_of_parameters():
@@ -58,20 +60,23 @@ def test_unmatched_tensors_are_refused(tmp_path, change, cause):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_fourth_channel_starts_as_the_mean_of_the_colours():
-    stem = with_fourth_channel(from_torch("x3d_m", seeded("x3d_m")))["params"]["stem_space"]
+def test_a_fourth_channel_starts_as_the_mean_of_the_colours(tmp_path):
+    write_converted(seeded("x3d_m"), "seeded.pyth", file := tmp_path / "x3d_m.safetensors")
+    setup = BackboneSetup(BACKBONES["x3d_m"](), ["backbone"], str(file), "weights.x3d_m", input_channels=4)
+    stem = setup.pretrained["params"]["backbone"]["stem_space"]
     assert_close(stem[:, :, :, 3], stem[:, :, :, :3].mean(3))
 
 
-@pytest.mark.parametrize("name", ["resnet50", "i3d", "x3d_m"])
+@pytest.mark.parametrize("name", list(BACKBONES))
 def test_a_narrowing_that_divides_no_width_gives_the_stated_features(name):
-    network = Backbone(Shape(name, 3, 1))
-    features, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), np.zeros((1, 2, 8, 8, 3), np.float32))
-    assert features.shape == (1, network.shape.features)
+    network = BACKBONES[name](narrowing=3, most_blocks=1)
+    images = np.zeros((1, 2, 32, 32, 3) if network.takes_clips else (1, 32, 32, 3), np.float32)
+    features, _ = jax.eval_shape(lambda: network.init_with_output(jax.random.key(0), images, train=False))
+    assert features.shape == (1, network.features)
 
 
 @pytest.mark.parametrize(("backbone", "published"), [("x3d_m", 4.73), ("resnet50", 4.09)])
 def test_the_cost_is_that_of_direct_convolutions(backbone, published):
     """The published figures are billions of multiply-adds, which count padding and not the layers between."""
     config = override(load_config("sensors"), ["--clips.backbone", backbone])
-    assert Network(config, "rgb").cost()[1] / 2e9 == pytest.approx(published, rel=0.05)
+    assert config.network(DataSpec(("video",))).backbone_cost(3)[1] / 2e9 == pytest.approx(published, rel=0.05)

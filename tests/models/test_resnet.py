@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jaxsurg.errors import InputError
-from jaxsurg.models.resnet import ResNet18, from_torch
+from jaxsurg.models.backbones.resnet import ResNet18
 from jaxsurg.training.weights import load_tensors, pretrained_file
 from tests.helpers import ROOT
 
@@ -11,11 +11,13 @@ from tests.helpers import ROOT
 @pytest.mark.parametrize("mode", ["inference", "training"])
 def test_real_weights_match_pytorch(mode):
     try:
-        variables = from_torch(load_tensors(pretrained_file("timm/resnet18.a1_in1k")))
+        variables = ResNet18.from_torch(load_tensors(pretrained_file("timm/resnet18.a1_in1k")))
     except InputError as error:
         pytest.skip(str(error))
     images = np.random.RandomState(0).standard_normal((2, 3, 224, 224)).astype(np.float32).transpose(0, 2, 3, 1)
     # Copies change no batch statistic. With this many, every stage takes Winograd's form, and the early ones chunks.
     images, expected = np.tile(images, (3, 1, 1, 1)), np.load(ROOT / "tests/fixtures/resnet18.npz")[mode]
-    features, _ = jax.jit(lambda v, x: ResNet18().apply(v, x, mode == "training", mutable=True))(variables, images)
+    features, _ = jax.jit(lambda v, x: ResNet18().apply(v, x, train=mode == "training", mutable=True))(
+        variables, images
+    )
     np.testing.assert_allclose(features, np.tile(expected, (3, 1)), rtol=0, atol=1e-4)

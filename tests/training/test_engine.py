@@ -1,6 +1,6 @@
 """The engine, on a stage that fits a line."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -17,110 +17,103 @@ from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.layout import DataParallel
 from jaxsurg.training.memory import make_stepper
-from jaxsurg.training.stage import Member, State
-from jaxsurg.training.weights import load_curves, load_weights
+from jaxsurg.training.optimiser import Loss, Optimiser, ParameterGroup
+from jaxsurg.training.stage import Member, Stage
+from jaxsurg.training.weights import load_curves, load_tensors
 from tests.helpers import assert_close, normal
 
 MEMBERS = [Member(Fold(name, (), ()), 0) for name in "ABC"]
-OPTIMISERS = {"line": optimiser.Optimiser(0.3, schedule="cosine", warmup=0.1)}
+STORES = {"x": Store({"a": normal(30, 3), "b": normal(21, 3)})}
 
 
-@dataclass
-class Line:
-    stacked: bool = True
-    interrupt_at: int | None = None
-    poisoned: Member | None = None
-    stores: dict = field(default_factory=lambda: {"x": Store({"a": normal(30, 3), "b": normal(21, 3)})})
-    name, unit, items, scalars, lighter = "line", "rows", 4, ("loss",), "Fit less."
-    dtype: type = jnp.float32
-
-    def steps(self, member):
-        return 160
-
-    def key(self, member):
-        return None
-
-    def given(self, member):
-        return np.float32(ord(member.fold.name) - 64)
-
-    def init(self, given, key):
-        params = {"line": jax.random.normal(key, (3,))}
-        return State({"params": params, "slope": given}, optimiser.start(OPTIMISERS, params))
-
-    def batch(self, member, step):
-        if step == self.interrupt_at:
+def line(stacked=True, interrupt_at=None, poisoned=None):
+    def sample(member, step):
+        if step == interrupt_at:
             raise ConnectionError("interrupted")
-        gain = np.nan if member == self.poisoned and step == 20 else 1
+        gain = np.nan if member == poisoned and step == 20 else 1
         return {"x": member.rng("rows", step).integers(51, size=4), "gain": np.full(4, gain, np.float32)}
 
-    def update(self, state, batch, key, progress):
-        def objective(weights):
-            error = batch["x"] @ (weights["params"]["line"] - weights["slope"]) + 0.01 * jax.random.normal(key, (4,))
-            loss = jnp.square(error * batch["gain"]).mean()
-            return loss, {"loss": loss}, {}
+    def loss(variables, batch, key):
+        error = batch["x"] @ (variables["params"]["line"] - variables["slope"]) + 0.01 * jax.random.normal(key, (4,))
+        value = jnp.square(error * batch["gain"]).mean()
+        return Loss(value, {"loss": value})
 
-        return optimiser.minimise(objective, OPTIMISERS, state, progress)
+    return Stage(
+        name="line",
+        reads=("x",),
+        sample=sample,
+        loss=loss,
+        groups=[ParameterGroup(Optimiser(0.3, schedule="cosine", warmup=0.1))],
+        steps=lambda _: 160,
+        init=lambda key: {"params": {"line": jax.random.normal(key, (3,))}},
+        init_inputs=lambda member: {"slope": np.float32(ord(member.fold.name) - 64)},
+        items=4,
+        unit="rows",
+        scalars=("loss",),
+        stacked=stacked,
+        out_of_memory_hint="Fit less.",
+    )
 
 
 @pytest.fixture
 def fit(tmp_path, cache, log):
     def fit(name, stage, members=MEMBERS, **options):
         engine = Engine(tmp_path / name, cache, log, **options)
-        files = {member: engine.weights_file(member, "line") for member in engine.fit(stage, members)}
-        return {m.fold.name: (load_weights(f)["params"]["line"], load_curves(f)["loss"]) for m, f in files.items()}
+        files = {member: engine.weights_file(member, "line") for member in engine.fit(stage, STORES, members)}
+        return {m.fold.name: (load_tensors(f)["params/line"], load_curves(f)["loss"]) for m, f in files.items()}
 
     return fit
 
 
 def test_every_layout_learns_the_same(fit):
-    expected = fit("stacked", Line(), stack=3)
+    expected = fit("stacked", line(), stack=3)
     assert_close([expected[name][0] for name in "AB"], [np.full(3, 1.0), np.full(3, 2.0)], 0.1)
-    assert_close(fit("one by one", Line(), MEMBERS[::-1], stack=1), expected, 1e-2)
-    assert_close(fit("data-parallel", Line(stacked=False)), expected, 1e-2)
+    assert_close(fit("one by one", line(), MEMBERS[::-1], stack=1), expected, 1e-2)
+    assert_close(fit("data-parallel", line(stacked=False)), expected, 1e-2)
 
 
 @pytest.mark.parametrize("stacked", [True, False])
 def test_data_on_the_device_gives_the_same_as_streamed_data(fit, monkeypatch, stacked):
-    expected = fit("streamed", Line(stacked))
+    expected = fit("streamed", line(stacked))
     monkeypatch.setattr(memory, "resident_budget", lambda _: 10**6)
     monkeypatch.setattr(feed, "UPLOAD_BYTES", 200)
-    assert make_stepper(Line(stacked), MEMBERS).feed.resident
-    assert_close(fit("resident", Line(stacked)), expected, 1e-2)
+    assert make_stepper(line(stacked), STORES, MEMBERS).feed.resident
+    assert_close(fit("resident", line(stacked)), expected, 1e-2)
 
 
 @pytest.mark.parametrize("stacked", [True, False])
 def test_resuming_is_exact(fit, tmp_path, stacked):
     with pytest.raises(ConnectionError):
-        fit("resumed", Line(stacked, interrupt_at=27), checkpoint_s=0)
+        fit("resumed", line(stacked, interrupt_at=27), checkpoint_s=0)
     assert list(tmp_path.glob("resumed/fold-A/seed-0/line.checkpoints/*.zip"))
     np.testing.assert_equal(
-        fit("resumed", Line(stacked), MEMBERS[:1], planned=3)["A"], fit("whole", Line(stacked))["A"]
+        fit("resumed", line(stacked), MEMBERS[:1], planned=3)["A"], fit("whole", line(stacked))["A"]
     )
-    np.testing.assert_equal(fit("resumed", Line(stacked)), fit("whole", Line(stacked)))
+    np.testing.assert_equal(fit("resumed", line(stacked)), fit("whole", line(stacked)))
     assert not list(tmp_path.glob("resumed/*/*/*.checkpoints"))
 
 
 def test_a_member_that_diverges_is_dropped_and_harms_no_other(fit):
-    expected = fit("sound", Line(), stack=3)
+    expected = fit("sound", line(), stack=3)
     del expected["B"]
-    np.testing.assert_equal(fit("poisoned", Line(poisoned=MEMBERS[1]), stack=3), expected)
+    np.testing.assert_equal(fit("poisoned", line(poisoned=MEMBERS[1]), stack=3), expected)
 
 
 def test_training_stops_soon_after_its_last_member_diverges(fit):
-    assert fit("run", Line(poisoned=MEMBERS[0], interrupt_at=60), MEMBERS[:1]) == {}
+    assert fit("run", line(poisoned=MEMBERS[0], interrupt_at=60), MEMBERS[:1]) == {}
 
 
 def test_a_step_donates_its_state_and_transfers_nothing_implicitly():
-    stepper = make_stepper(Line(), MEMBERS, stack=3)
+    stepper = make_stepper(line(), STORES, MEMBERS, stack=3)
     carry, batch = stepper.init(MEMBERS), stepper.batch(MEMBERS, 0)
     with jax.transfer_guard("disallow"):
         stepper.step(carry, batch)
-    assert carry.state.weights["params"]["line"].is_deleted()
+    assert carry.state.variables["params"]["line"].is_deleted()
     assert "all-reduce" not in stepper.compiled.as_text()
 
 
 def test_the_predictor_gives_every_row_once_in_order(log):
-    stores = Line().stores
+    stores = STORES
     predictor = Predictor(lambda weights, batch: batch["x"] * weights["gain"], stores, 4, log)
     outputs = np.concatenate(list(predictor({"gain": np.float32(2)}, {"x": np.arange(51)})))
     np.testing.assert_equal(outputs, 2 * np.concatenate([normal(30, 3), normal(21, 3)]))
@@ -158,28 +151,25 @@ def test_kernels_in_a_gpus_order_train_and_are_saved_as_in_the_models_order():
 
 def test_accumulating_two_batches_is_one_of_twice_the_size():
     def trained(batches, accumulate):
-        optimisers, params = {"line": optimiser.Optimiser(0.1, clip=1.0, accumulate=accumulate)}, {"line": jnp.ones(3)}
-        state = State({"params": params}, optimiser.start(optimisers, params))
+        groups = [ParameterGroup(Optimiser(0.1, clip=1.0, accumulate=accumulate))]
+        state = optimiser.start(groups, {"params": {"line": jnp.ones(3)}})
         for x in batches:
-            objective = lambda w, x=x: (jnp.square(x @ w["params"]["line"] - 1).mean(), {}, {})  # noqa: E731
-            state, _ = optimiser.minimise(objective, optimisers, state, 0.5)
-        return state.weights
+            loss = lambda v, x=x: Loss(jnp.square(x @ v["params"]["line"] - 1).mean(), {})  # noqa: E731
+            state, _ = optimiser.minimise(loss, groups, state, 0.5)
+        return state.variables
 
     rows = normal(24, 3)
     assert_close(trained(rows.reshape(6, 4, 3), 2), trained(rows.reshape(3, 8, 3), 1))
 
 
 def test_running_out_of_memory_gives_advice(fit, monkeypatch):
-    class Greedy(Line):
-        def given(self, member):
-            return jnp.zeros(2**46).block_until_ready()
-
+    greedy = replace(line(), init_inputs=lambda _: jnp.zeros(2**46).block_until_ready())
     with pytest.raises(InputError, match=r"^Out of memory while training the line stage \(.{,200}\). Fit less.$"):
-        fit("allocating", Greedy())
+        fit("allocating", greedy)
     monkeypatch.setattr(memory, "host_memory", lambda: 100)
     monkeypatch.setattr(memory.devices, "free_memory", lambda _: None)
     with pytest.raises(InputError, match=r"a step needs .* Fit less"):
-        fit("foreseen", Line())
+        fit("foreseen", line())
 
 
 def test_a_run_in_use_is_refused(tmp_path, log):

@@ -13,11 +13,10 @@ import pytest
 import jaxsurg
 from jaxsurg.ops.precision import broadcast_like
 from jaxsurg.training import devices, optimiser
-from jaxsurg.training.stage import State
 from jaxsurg.training.weights import load_curves
 from tests.helpers import tiny
 
-OPTIMISERS = {"weight": optimiser.Optimiser(1.0, momentum=0.0)}
+GROUPS = [optimiser.ParameterGroup(optimiser.Optimiser(1.0, momentum=0.0))]
 
 
 @pytest.mark.parametrize(
@@ -54,13 +53,13 @@ def train(slope, steps):
     """Gradient descent from 0 on `slope * weight`, whose gradient passes through float16."""
 
     def objective(weights):
-        return weights["params"]["weight"].astype(jnp.float16).astype(jnp.float32) * slope, {}, {}
+        return optimiser.Loss(weights["params"]["weight"].astype(jnp.float16).astype(jnp.float32) * slope, {})
 
     params = {"weight": jnp.zeros(())}
-    state = State({"params": params}, optimiser.start(OPTIMISERS, params), optimiser.initial_loss_scale())
+    state = optimiser.start(GROUPS, {"params": params})._replace(loss_scale=optimiser.initial_loss_scale())
     for _ in range(steps):
-        state, _ = optimiser.minimise(objective, OPTIMISERS, state, 0.5)
-    return float(state.weights["params"]["weight"]), float(state.loss_scale.scale)
+        state, _ = optimiser.minimise(objective, GROUPS, state, 0.5)
+    return float(state.variables["params"]["weight"]), float(state.loss_scale.scale)
 
 
 def test_a_gradient_too_small_for_float16_is_kept():

@@ -208,7 +208,7 @@ def training(entries: Sequence[Entry]) -> Iterator[Section]:
         facts = {key: entry.results[key] for key in ("device", "protocol", "online", "versions")} | {
             "config": run.config
         }
-        yield Section(f"Config and versions of {entry.name}", code=json.dumps(facts, indent=2), folded=True)
+        yield Section(f"Method and versions of {entry.name}", code=json.dumps(facts, indent=2), folded=True)
 
 
 def frames(entry: Entry, data: Mapping[str, Any], folder: Path) -> Section:

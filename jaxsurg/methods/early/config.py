@@ -4,19 +4,38 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.models.early import EarlyModelConfig
 from jaxsurg.options import Positive, Rate, Size
 from jaxsurg.training.devices import Precision
 from jaxsurg.training.optimiser import Optimiser
 
-PRETRAINED = {"vgg16": "timm/vgg16.tv_in1k", "resnet18": "timm/resnet18.tv_in1k", "resnet50": "timm/resnet50.a1_in1k"}
+
+@dataclass(frozen=True)
+class EarlyModelConfig:
+    """The model on the graphs."""
+
+    kind: Literal["points", "group_residual"] = "points"
+    """The paper's point transformers, or its comparison model (Zhai et al. 2023), which sees no positions."""
+    nodes: Literal["both", "positions", "appearance"] = "both"
+    """What a node knows of its person. It always knows its time."""
+    absolute: bool = True
+    """Whether (x, y, t) is among a node's features. The layers themselves see only differences of place."""
+    segments: Size = 3
+    layers: Size = 2
+    width: Size = 128
+    hidden: Size = 64
+    """Of the MLPs."""
+    dropout: Rate = 0.0
+    """In the classifier."""
+    jraph: bool = False
+    """Whether the point transformers run through jraph. It gives the same results as the dense form, more slowly."""
 
 
 @dataclass(frozen=True)
 class AppearanceConfig:
     """A frozen backbone, from whose last map RoIAlign takes each person's features."""
 
-    backbone: Literal["vgg16", "resnet18", "resnet50"] = "vgg16"
+    backbone: str = "vgg16"
+    """vgg16, resnet18, resnet50, or any other registered backbone of single images."""
     weights: str | None = "imagenet"
     """imagenet, a Hugging Face model or a local .safetensors file. None is random weights."""
     size: tuple[Size, Size] = (192, 256)

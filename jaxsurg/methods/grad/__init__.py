@@ -4,15 +4,16 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.methods.grad.config import (
     AugmentConfig,
     FramesConfig,
+    GraphConfig,
     JointConfig,
     LossConfig,
+    ModelConfig,
     PriorConfig,
     TemporalConfig,
 )
 from jaxsurg.methods.grad.method import GradConfig
 from jaxsurg.methods.grad.recipes import baseline
 from jaxsurg.models.baselines import BaselineConfig
-from jaxsurg.models.grad import GraphConfig, ModelConfig
 from jaxsurg.training.optimiser import Optimiser
 
 __all__ = [

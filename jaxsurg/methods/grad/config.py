@@ -6,13 +6,13 @@ from typing import Literal
 
 from jaxsurg.data.config import DataConfig
 from jaxsurg.models.baselines import BASELINES, BaselineConfig
-from jaxsurg.models.grad import ModelConfig
-from jaxsurg.options import NonNegative, Positive, Rate, Size
+from jaxsurg.models.fusion import Kind
+from jaxsurg.options import Count, NonNegative, Positive, Rate, Size
 from jaxsurg.training.devices import Precision
 from jaxsurg.training.optimiser import Optimiser
 
 VIEWS = ("rgb", "wavelet", "fourier")
-NUMBERS = (
+HYPERPARAMETER_OPTIONS = (
     *(f"loss.{name}" for name in ("gamma", "delta", "calibration", "branches", "smoothing")),
     *(f"augment.{name}" for name in ("gain", "shift", "hide_video", "hide_kinematics")),
     *(f"temporal.{part}.{name}" for part in ("optimiser", "adversary") for name in ("learning_rate", "weight_decay")),
@@ -21,12 +21,12 @@ NUMBERS = (
 )
 """The options that each member carries as data, so that members that differ in them share a program."""
 SWITCHES = ("loss.delta", "loss.branches", "loss.smoothing")
-"""Those of them whose 0 makes another program."""
+"""The hyperparameters whose value 0 leaves a term out of the loss, and so needs another program."""
 
 
 @dataclass(frozen=True)
 class FramesConfig:
-    """The first stage: a ResNet-18 for each view of a frame."""
+    """The first stage: a backbone for each view of a frame."""
 
     views: tuple[Literal["rgb", "wavelet", "fourier"], ...] = ("rgb", "wavelet", "fourier")
     size: tuple[Size, Size] = (256, 320)
@@ -38,7 +38,7 @@ class FramesConfig:
     fourier_log: bool = True
     """Whether the Fourier view is log(1 + amplitude), or the plain amplitude of equation 4."""
     weights: str | None = "timm/resnet18.tv_in1k"
-    """A Hugging Face model or a local .safetensors file. None starts from random weights."""
+    """A Hugging Face model, a .safetensors file, or imagenet for the backbone's usual ones. None is random weights."""
     width: Size = 64
     """Channels of the first layer. Pretrained weights have 64."""
     finetune: bool = True
@@ -49,11 +49,64 @@ class FramesConfig:
     remat: bool = False
     """Whether to compute blocks again for the gradient, which saves memory and costs time."""
     optimiser: Optimiser = field(default_factory=lambda: Optimiser(4e-4, schedule="cosine", warmup=0.1))
+    backbone: str = "resnet18"
+    """Any registered backbone of single images. Give its `weights` too."""
 
     @property
     def pixels(self) -> int:
         """Of the image that a backbone sees."""
         return self.crop**2 if self.crop else self.size[0] * self.size[1]
+
+
+@dataclass(frozen=True)
+class GraphConfig:
+    """Graph attention over the nodes of each time step."""
+
+    kind: Literal["gat", "gcn", "rgcn"] = "gat"
+    layers: Count = 2
+    """0 leaves the graph out."""
+    heads: Size = 4
+    """Heads of every layer but the last, which has one."""
+    dropout: Rate = 0.5
+    """Of the attention weights."""
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The temporal model."""
+
+    width: Size = 64
+    encoder: Literal["dilated", "ed_tcn"] = "dilated"
+    """The TCN of each node. The paper's is ed_tcn."""
+    video_layers: Size = 4
+    """Depth of each view's dilated encoder."""
+    kinematics_layers: Size = 6
+    """Depth of the dilated encoder of kinematics."""
+    kernel: Size = 51
+    """Taps of ed_tcn."""
+    norm: Literal["step", "recording"] = "step"
+    """What ed_tcn's channel norm takes its maximum over."""
+    projection: Size | None = None
+    """Width of a linear layer and ReLU between a view's features and its TCN."""
+    kinematics: Literal["both", "tcn", "lstm"] = "both"
+    """The encoders of kinematics, which are averaged (equation 2)."""
+    dropout: Rate = 0.5
+    """Inside dilated layers."""
+    video_dropout: Rate = 0.5
+    """Of video features (equation 5)."""
+    arms: bool = False
+    """Whether each arm is a node. Columns named left are one arm's or, without such names, the first half."""
+    fusion: Kind = "graph"
+    """What joins the nodes: the graph, or one of the paper's alternatives."""
+    causal: bool = False
+    """Whether it sees nothing later than the step that it predicts."""
+    graph: GraphConfig = field(default_factory=GraphConfig)
+    alpha: NonNegative = 0.3
+    """Weight of the nodes themselves in the decoder (equation 12)."""
+    beta: NonNegative = 0.7
+    """Weight of the graph's output in the decoder (equation 12)."""
+    refine_layers: Count = 6
+    """Depth of a dilated TCN after fusion. 0 leaves it out, as the paper does."""
 
 
 @dataclass(frozen=True)
@@ -153,16 +206,6 @@ class GradOptions:
         baseline = BASELINES.get(self.baseline.name or "")
         return baseline.causal if baseline else self.model.causal
 
-    @property
-    def stages(self) -> tuple[str, str]:
-        """The names of those that train the backbones and the temporal model."""
-        return ("joint", "joint") if self.joint.enabled else ("frames", "temporal")
-
-    @property
-    def predicted_s(self) -> float | None:
-        """The length of a window in prediction. None is a whole recording."""
-        return None if self.online else self.joint.window_s if self.joint.enabled else self.temporal.window_s
-
-    def numbers(self) -> dict[str, float]:
-        values = {name: float(attrgetter(name)(self)) for name in NUMBERS}
+    def hyperparameters(self) -> dict[str, float]:
+        values = {name: float(attrgetter(name)(self)) for name in HYPERPARAMETER_OPTIONS}
         return {name: value for name, value in values.items() if value or name not in SWITCHES}

@@ -1,29 +1,39 @@
-"""GRAD's losses, at each time step."""
+"""GRAD's losses. Each term is computed at every time step, and `sequence_loss` averages them over the labelled ones."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jax.nn import softplus
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxsurg.methods.grad.network import GradNetwork, GradOutputs
+from jaxsurg.methods.losses import cross_entropy, forward, forward_windows
+from jaxsurg.ops.examples import each
+from jaxsurg.training.optimiser import Loss
+from jaxsurg.training.stage import Batch
+from jaxsurg.training.variables import Variables, merged
+
+SEQUENCE_SCALARS = ("loss", "accuracy", "discriminator")
 
 
-def calibrated_cross_entropy(log_p: Float[Array, "t c"], labels: Int[Array, "t"], strength: float) -> Array:
-    """The last line of equation 15, -(1 + lambda p) log p. Its first line has the other sign."""
-    log_true = (log_p * jax.nn.one_hot(labels, log_p.shape[1])).sum(1)
-    return -(1 + strength * jnp.exp(log_true)) * log_true
+def frame_loss(network: GradNetwork, variables: Variables, batch: Batch, key: PRNGKeyArray) -> Loss:
+    """The first stage's loss: the sum over the views of each one's cross-entropy."""
 
+    def view_logits(network: GradNetwork, train: bool) -> Array:
+        return network.classify_views(network.encode("features", batch, train=train), train=train)
 
-def smoothing(log_p: Float[Array, "t c"], known: Bool[Array, "c"]) -> Array:
-    """MS-TCN's squared change in log-probability since the step before, which is held fixed, clipped at 16."""
-    change = log_p - stop_gradient(jnp.concatenate([log_p[:1], log_p[:-1]]))
-    return jnp.where(known[None], jnp.minimum(jnp.square(change), 16), 0).sum(1) / known.sum()
+    logits, updates = forward(network, variables, key, method=view_logits)
+    mean = cross_entropy(logits, jnp.broadcast_to(batch["labels"][:, None], logits.shape[:2]), updates)
+    total = mean.value * logits.shape[1]
+    return Loss(total, mean.scalars | {"loss": total}, updates)
 
 
 def adversarial(
-    discriminate: Callable, params: Any, source: Float[Array, "t a width"], target: Float[Array, "t b width"]
+    discriminate: Callable, params: Any, source: Float[Array, "time a width"], target: Float[Array, "time b width"]
 ) -> tuple[Array, Array]:
     """The encoders' loss and the discriminator's. In the paper the source is the views, and the target kinematics.
 
@@ -34,3 +44,63 @@ def adversarial(
     judged = discriminate(params, stop_gradient(jnp.concatenate([source, target], 1)))
     signs = jnp.where(jnp.arange(judged.shape[1]) < source.shape[1], 1, -1)[None]
     return 0.5 * softplus(-fooled).sum(1), 0.5 * softplus(signs * judged).sum(1)
+
+
+def calibrated_cross_entropy(log_p: Float[Array, "time classes"], labels: Int[Array, "time"], strength: Any) -> Array:
+    """The last line of equation 15, -(1 + lambda p) log p. Its first line has the other sign."""
+    log_true = (log_p * jax.nn.one_hot(labels, log_p.shape[1])).sum(1)
+    return -(1 + strength * jnp.exp(log_true)) * log_true
+
+
+def smoothing(log_p: Float[Array, "time classes"], class_mask: Bool[Array, "classes"]) -> Array:
+    """MS-TCN's squared change in log-probability since the step before, which is held fixed, clipped at 16."""
+    change = log_p - stop_gradient(jnp.concatenate([log_p[:1], log_p[:-1]]))
+    return jnp.where(class_mask[None], jnp.minimum(jnp.square(change), 16), 0).sum(1) / class_mask.sum()
+
+
+def _step_losses(network: GradNetwork, variables: Variables, outputs: GradOutputs, labels: Array) -> dict[str, Array]:
+    """Equation 16 at each step of one window: gamma times classification, plus delta times the adversarial loss."""
+    config, bound = network.config.loss, network.bind(variables)
+
+    def classification(logits: Array) -> Array:
+        log_p = jax.nn.log_softmax(logits)
+        loss = calibrated_cross_entropy(log_p, labels, bound.hyperparameter("loss.calibration"))
+        if config.smoothing > 0:
+            loss += bound.hyperparameter("loss.smoothing") * smoothing(log_p, bound.class_mask())
+        return loss
+
+    loss, discriminator_loss = classification(outputs.logits), jnp.zeros(len(labels))
+    view_count = len(set(network.node_names) & set(network.view_names))
+    if config.branches > 0:
+        for node, logits in enumerate(outputs.auxiliary_logits):
+            share = 1 / view_count if node < view_count else 1  # The views together count as much as kinematics.
+            loss += bound.hyperparameter("loss.branches") * share * classification(logits)
+    loss *= bound.hyperparameter("loss.gamma")
+
+    if network.has_adversary and outputs.nodes is not None:
+        video, kinematics = outputs.nodes[:, : view_count if config.all_views else 1], outputs.nodes[:, view_count:]
+        source, target = (video, kinematics) if config.target == "kinematics" else (kinematics, video)
+        discriminate = partial(network.apply, method="discriminate")
+        encoder_loss, discriminator_loss = adversarial(discriminate, {"params": variables["params"]}, source, target)
+        loss += bound.hyperparameter("loss.delta") * encoder_loss
+    return {"loss": loss, "accuracy": 100.0 * (outputs.logits.argmax(1) == labels), "discriminator": discriminator_loss}
+
+
+def sequence_loss(network: GradNetwork, variables: Variables, batch: Batch, key: PRNGKeyArray) -> Loss:
+    """The second stage's loss: the sum of both players', whose gradients reach separate parameters."""
+    streams = ["features" if stream == "video" else stream for stream in network.spec.streams]
+    outputs, updates = forward_windows(network, variables, key, batch, streams)
+    terms = each(partial(_step_losses, network, variables), outputs, batch["labels"])
+    labelled = batch["labels"] >= 0
+    means = {name: jnp.where(labelled, x, 0).sum() / jnp.maximum(labelled.sum(), 1) for name, x in terms.items()}
+    return Loss(means["loss"] + means["discriminator"], means, updates)
+
+
+def joint_loss(network: GradNetwork, variables: Variables, batch: Batch, key: PRNGKeyArray) -> Loss:
+    """`sequence_loss` on windows of frames, with its gradient reaching the backbones."""
+    frames, (frames_key, sequence_key) = batch["video"], jax.random.split(key)
+    rows = {"video": frames.reshape(-1, *frames.shape[2:])}
+    features, updates = forward(network, variables, frames_key, "features", rows, method="encode")
+    windows = batch | {"features": features.reshape(*frames.shape[:2], *features.shape[1:])}
+    loss = sequence_loss(network, variables, windows, sequence_key)
+    return loss._replace(updates=merged(dict(loss.updates), updates))

@@ -1,43 +1,74 @@
-"""GRAD as a method that the cross-validation can run."""
+"""GRAD as a method that the pipeline can run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import pywt
 
-from jaxsurg.data.align import Aligned
-from jaxsurg.data.cache import Cache
-from jaxsurg.data.checks import Checked
-from jaxsurg.data.recording import Segments
-from jaxsurg.data.simulators.folder import demo_dataset
-from jaxsurg.data.simulators.pegs import simulate
-from jaxsurg.evaluation.runs import Run
+from jaxsurg.errors import InputError
+from jaxsurg.methods.backbones import backbone_faults
+from jaxsurg.methods.base import Encoder, Method
+from jaxsurg.methods.grad import stages
+from jaxsurg.methods.grad.baselines import BaselineNetwork
 from jaxsurg.methods.grad.config import GradOptions
-from jaxsurg.methods.grad.job import GradJob
-from jaxsurg.methods.grad.portable import portable
-from jaxsurg.methods.grad.predict import GradInference
-from jaxsurg.methods.portable import Portable
+from jaxsurg.methods.grad.network import GradNetwork
+from jaxsurg.methods.training_data import TrainingData
 from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.fusion import ACROSS_TIME
-from jaxsurg.progress import Log
-from jaxsurg.training.engine import Engine
-from jaxsurg.training.stage import Member
+from jaxsurg.models.network import STATISTICS, DataSpec
+from jaxsurg.models.prior import TransitionPrior
+from jaxsurg.training.stage import Stage
+from jaxsurg.training.variables import Variables
 
 
 @dataclass(frozen=True)
-class GradConfig(GradOptions):
+class GradConfig(GradOptions, Method):
     """GRAD: video and kinematics, fused by graph attention."""
 
     method: ClassVar[str] = "grad"
+    cpu_hint: ClassVar[str] = "--config grad_cpu, with frozen backbones and small frames, is made for a CPU."
+
+    def network(self, spec: DataSpec) -> GradNetwork:
+        return BaselineNetwork(self, spec) if self.baseline.name else GradNetwork(self, spec)
+
+    def encoders(self, network: GradNetwork) -> list[Encoder]:
+        return [stages.frame_encoder(network)] if "video" in network.spec.streams else []
+
+    def stages(self, network: GradNetwork, data: TrainingData) -> list[Stage]:
+        has_video = "video" in network.spec.streams
+        if self.joint.enabled:
+            if not has_video:
+                raise InputError("joint.enabled trains on frames, and this run reads no video.")
+            return [stages.joint_stage(network, data)]
+        first = [stages.frames_stage(network, data)] if has_video and self.frames.finetune else []
+        return [*first, stages.temporal_stage(network, data)]
+
+    @property
+    def final_stage(self) -> str:
+        return "joint" if self.joint.enabled else "temporal"
+
+    def smoother(self, variables: Variables) -> TransitionPrior | None:
+        if not self.prior.enabled:
+            return None
+        return TransitionPrior(variables[STATISTICS]["transitions"], self.prior.evidence_hz / self.data.hz)
 
     @property
     def frame_size(self) -> tuple[int, int]:
         return self.frames.size
 
+    @property
+    def window_s(self) -> float | None:
+        if self.online:
+            return None
+        return self.joint.window_s if self.joint.enabled else self.temporal.window_s
+
+    def tolerates_gaps(self, streams: Sequence[str]) -> bool:
+        return len(streams) > 1
+
     def faults(self) -> Iterator[str]:
         frames, model = self.frames, self.model
+        yield from backbone_faults("frames.backbone", frames.backbone)
         for name, values in (("data.streams", self.data.streams), ("frames.views", frames.views)):
             if not values or len(set(values)) < len(values):
                 yield f"{name} needs at least one value, and none twice."
@@ -83,21 +114,3 @@ class GradConfig(GradOptions):
             model=model,
             temporal=replace(self.temporal, steps=400, optimiser=optimiser),
         )
-
-    def demo_data(self, cache: Cache) -> Path:
-        return demo_dataset(simulate, cache)
-
-    def job(self, data: Checked, members: Sequence[Member], engine: Engine) -> GradJob:
-        return GradJob(self, data, members, engine)
-
-    def scored(self, recording: Aligned) -> Segments:
-        return recording.labels
-
-    def summary(self, run: Run, side: str) -> dict[str, Any]:
-        return {}
-
-    def inference(self, run: Path, recordings: Mapping[str, Aligned], cache: Cache, log: Log) -> GradInference:
-        return GradInference(self, run, recordings, cache, log)
-
-    def portable(self, folder: Path, member: Mapping[str, Any], longest_s: float) -> Portable:
-        return portable(self, folder, member, longest_s)

@@ -1,183 +1,254 @@
-"""The temporal model with its augmentation and loss, as pure functions of weights and a batch of windows."""
+"""GRAD's model (Bai et al. 2025), in the order of the paper's equations.
+
+    frames ── three views ── a backbone each ── a TCN each ──┐
+                                                             ├── graph attention ── decoder ── logits
+    kinematics ─────────────────────────── LSTM and TCN ─────┘
+
+docs/grad.md lists where it departs from the paper, and what the paper leaves open.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from fractions import Fraction
 
 import chex
 import flax.linen as nn
-import jax
+import flax.struct
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float
 
-from jaxsurg import options
-from jaxsurg.errors import InputError
-from jaxsurg.methods.grad import losses
-from jaxsurg.methods.grad.config import VIEWS, GradOptions
-from jaxsurg.models.baselines import BASELINES
-from jaxsurg.models.grad import Discriminator, Grad, Output
-from jaxsurg.models.inputs import Relative, Sound
-from jaxsurg.models.layers import dropout
-from jaxsurg.models.streaming import STREAM
-from jaxsurg.ops.examples import each
-from jaxsurg.training.devices import compute_dtype
-from jaxsurg.training.stage import Batch, Weights
-
-INPUTS = ("features", "kinematics")
-SCALARS = ("loss", "accuracy", "discriminator")
-RELATIVE_S = 51.2
-"""How far back a causal model looks to standardise kinematics."""
-SOUND_S = 12.8
-"""How far back it looks to tell whether video is noise. A quarter of that tells whether it is frozen."""
+from jaxsurg.methods.grad.config import GradOptions, ModelConfig
+from jaxsurg.methods.grad.preprocessing import Preprocessed, preprocess, view_names
+from jaxsurg.models.backbones import BACKBONES, Backbone
+from jaxsurg.models.fusion import Fusion
+from jaxsurg.models.graph import Graph, GraphAttention, GraphConvolution
+from jaxsurg.models.layers import Classifier, Linear, dropout
+from jaxsurg.models.network import Inputs, Network, Outputs
+from jaxsurg.models.temporal import LSTM, DilatedTCN, EncoderDecoderTCN
+from jaxsurg.ops import views
 
 
-def _on(number: Any) -> bool:
-    """A weight of 0 leaves its term out of the program. Any other may be traced, and differ between members."""
-    return isinstance(number, jax.Array) or bool(number)
+@flax.struct.dataclass
+class GradOutputs(Outputs):
+    """The auxiliary logits are those of each node's own classifier. The nodes are the views, and then kinematics."""
+
+    nodes: Float[Array, "time node width"] | None = None
+    """The embeddings that the adversary compares."""
 
 
-def _voted(output: Output, there: Mapping[str, Array]) -> Array:
-    """The mean logits of the fusion and of each stream that is there. A stream's nodes share its vote."""
-    video, robot = (x.mean(1) for x in jnp.split(output.branch_logits, [output.views], 1))
-    seen, felt = (there[name][:, None] for name in INPUTS)
-    return (output.logits + seen * video + felt * robot) / (1.0 + seen + felt)
+class NodeEncoder(nn.Module):
+    """One node's embedding at each step, and the logits of a classifier that sees that node alone."""
 
+    config: ModelConfig
+    is_video: bool
+    dtype: DTypeLike
 
-class Sequence(nn.Module):
-    """From one window's raw inputs to the model's output, and whether it used the video at each step."""
-
-    config: GradOptions
-    voters: bool = False
-    """Whether each node's own classifier has been trained."""
-
-    def _spans(self, key: PRNGKeyArray, steps: int) -> Array:
-        """A number in [0, 1) for each step, which stays the same over spans of `hide_s`."""
-        span = max(round(self.config.augment.hide_s * self.config.data.hz), 1)
-        draws = jax.random.uniform(key, (steps // span + 3,))
-        return draws[1:][(jnp.arange(steps) + (draws[0] * span).astype(int)) // span]
+    def _tcn(self, layers: int, train: bool) -> nn.Module:
+        config = self.config
+        if config.encoder == "ed_tcn":
+            return EncoderDecoderTCN(config.width, config.kernel, config.norm, self.dtype, name="tcn")
+        return DilatedTCN(config.width, layers, config.dropout if train else 0.0, self.dtype, config.causal, name="tcn")
 
     @nn.compact
-    def __call__(self, constants: Mapping[str, Any], window: Batch, key: PRNGKeyArray | None) -> tuple[Output, Array]:
-        c, valid, dtype = self.config, window["valid"], compute_dtype(self.config.precision)
-        x = {n: (window[n] - constants[n]["mean"][None]) * constants[n]["scale"][None] for n in INPUTS if n in window}
-        there = {name: valid & window.get(f"has_{name}", True) for name in x}
-        # Ready-made features may hold all three views where the config wants fewer.
-        if "features" in x and len(c.frames.views) < x["features"].shape[1] == len(VIEWS):
-            x["features"] = jnp.stack([x["features"][:, VIEWS.index(view)] for view in c.frames.views], 1)
-        if "habits" in constants and key is None:
-            sound = Sound(max(round(SOUND_S * c.data.hz), 32), name="sound")
-            there["features"] &= sound(x["features"], there["features"], constants["habits"]) | ~there["kinematics"]
-        if "kinematics" in x and c.relative_kinematics:
-            relative = Relative(max(round(RELATIVE_S * c.data.hz), 2) if c.online else None, name="relative")
-            x["kinematics"] = jnp.hstack([x["kinematics"], relative(x["kinematics"], there["kinematics"])])
-        shown = dict(there)
-        if key is None:
-            x = {name: jnp.where(jnp.expand_dims(there[name], range(1, y.ndim)), y, 0) for name, y in x.items()}
+    def __call__(self, x: Float[Array, "time channel"], valid: Array, class_mask: Array, *, train: bool) -> tuple:
+        config = self.config
+        if self.is_video:
+            # Equation 5: a view's features go through dropout and a TCN.
+            x = x.astype(self.dtype)
+            if config.projection:
+                x = nn.relu(Linear(config.projection, self.dtype, name="projection")(x))
+            x = dropout(self, config.video_dropout if train else 0.0, x)
+            node = self._tcn(config.video_layers, train)(x, valid)
         else:
-            noise_key, hide_key = jax.random.split(key)
-            if "kinematics" in x:
-                gain, shift = jax.random.normal(noise_key, (2, 1, x["kinematics"].shape[1]))
-                x["kinematics"] = x["kinematics"] * (1 + c.augment.gain * gain) + c.augment.shift * shift
-            if len(x) > 1:
-                draws = self._spans(hide_key, len(valid))
-                shown = {"features": draws >= c.augment.hide_video, "kinematics": draws < 1 - c.augment.hide_kinematics}
-        if c.baseline.name:
-            output = self._baseline(x, valid, constants["known"], dtype)
-        else:
-            arms = jnp.tile(constants["left"], 1 + c.relative_kinematics) if "left" in constants else None
-            inputs = x.get("features"), x.get("kinematics"), valid, constants["known"]
-            output = Grad(c.model, dtype, name="grad")(*inputs, shown if len(x) > 1 else None, arms)
-            if key is None and c.vote and len(x) > 1 and self.voters:
-                output = output._replace(logits=_voted(output, there))
-        return output, ({"features": valid} | there)["features"]
-
-    def _baseline(self, x: Mapping[str, Array], valid: Array, known: Array, dtype: Any) -> Output:
-        c = self.config
-        parts = [
-            dropout(self, c.model.video_dropout * (name == "features"), y.reshape(len(y), -1)) for name, y in x.items()
-        ]
-        model = BASELINES[str(c.baseline.name)](c.baseline, dtype, name="grad")
-        *earlier, logits = stages = model(jnp.hstack(parts), valid, known)
-        try:
-            chex.assert_shape(list(stages), (len(valid), len(known)))
-        except AssertionError as error:
-            raise InputError(f"{c.baseline.name} must return a list of logits of (time, class). {error}") from error
-        others = jnp.stack([logits, *earlier], 1)[:, 1:]
-        return Output(logits, others, others[..., :0], logits[:, :0], 0)
+            # Equation 2: kinematics go through a TCN and an LSTM, whose outputs are averaged.
+            encoded = []
+            if config.kinematics != "lstm":
+                encoded.append(self._tcn(config.kinematics_layers, train)(x, valid))
+            if config.kinematics != "tcn":
+                encoded.append(LSTM(config.width, name="lstm")(x).astype(self.dtype))
+            node = sum(encoded[1:], encoded[0]) / len(encoded)
+        return node, Classifier(name="classifier")(node, class_mask)
 
 
-class Network:
-    """A batch has "valid" and, for training, "labels" of (window, time), and either or both of INPUTS.
+class Discriminator(nn.Module):
+    """Equation 8 without its sigmoid: the logit that an embedding comes from the adversary's target modality."""
 
-    In prediction, "has_features" and "has_kinematics" may mark their gaps. Besides "params", weights have "known",
-    which marks the classes, a "mean" and "scale" for each input, and the member's own "numbers" for some options.
-    """
+    dtype: DTypeLike = jnp.float32
 
-    def __init__(self, config: GradOptions) -> None:
-        self.config, self.discriminator = config, Discriminator(compute_dtype(config.precision))
+    @nn.compact
+    def __call__(self, embeddings: Float[Array, "*batch width"]) -> Float[Array, "*batch"]:
+        x = nn.leaky_relu(Linear(64, self.dtype)(embeddings), 0.2)
+        x = jnp.tanh(Linear(16, self.dtype)(x))
+        return Linear(1)(x)[..., 0]
 
-    def configured(self, weights: Mapping[str, Any]) -> GradOptions:
-        return options.changed(self.config, weights.get("numbers", {}))
 
-    def optimisers(self, weights: Mapping[str, Any]) -> dict[str, Any]:
-        c = self.configured(weights).temporal
-        return {"temporal": c.optimiser, "discriminator": c.adversary}
+class GradNetwork(Network):
+    """Its inputs are "features" of (time, view, channel), "kinematics" of (time, column), or both."""
 
-    def init(self, constants: Mapping[str, Any], key: PRNGKeyArray) -> Weights:
-        model_key, discriminator_key = jax.random.split(key)
-        window = {name: jnp.zeros((8, *constants[name]["mean"].shape)) for name in INPUTS if name in constants}
-        variables = Sequence(self.config).init(model_key, constants, window | {"valid": jnp.ones(8, bool)}, None)
-        params: dict[str, Any] = {"temporal": {"params": variables["params"]["grad"]}}
-        if self.config.loss.delta and len(window) > 1 and not self.config.baseline.name:
-            params["discriminator"] = self.discriminator.init(discriminator_key, jnp.zeros(self.config.model.width))
-        return {"params": params, **constants}
+    config: GradOptions
 
-    def _apply(self, weights: Weights, window: Batch, key: PRNGKeyArray | None = None, **stream: Any) -> Any:
-        variables = {"params": {"grad": weights["params"]["temporal"]["params"]}, **stream}
-        dropout_key, key = (None, None) if key is None else jax.random.split(key)
-        rngs = {} if dropout_key is None else {"dropout": dropout_key}
-        return Sequence(self.configured(weights), bool(self.config.loss.branches)).apply(
-            variables, weights, window, key, rngs=rngs, mutable=list(stream) or False
+    @property
+    def view_names(self) -> tuple[str, ...]:
+        return view_names(self.config, self.spec)
+
+    @property
+    def node_names(self) -> tuple[str, ...]:
+        if "kinematics" not in self.spec.streams:
+            return self.view_names
+        return self.view_names + (("left arm", "right arm") if self.config.model.arms else ("kinematics",))
+
+    @property
+    def is_fused(self) -> bool:
+        """Whether it reads both video and kinematics."""
+        return len(self.spec.streams) > 1
+
+    @property
+    def has_adversary(self) -> bool:
+        return self.is_fused and self.config.loss.delta > 0
+
+    @property
+    def keeps_state(self) -> bool:
+        return True
+
+    @property
+    def backbone_names(self) -> tuple[str, ...]:
+        """The submodule that encodes each view. A frozen backbone is the same for all."""
+        frames = self.config.frames
+        return tuple(f"backbone_{view}" if frames.finetune else "backbone" for view in frames.views)
+
+    @nn.nowrap
+    def backbone(self, name: str | None = None) -> Backbone:
+        frames = self.config.frames
+        return BACKBONES[frames.backbone](Fraction(64, frames.width), self.dtype, frames.remat, name=name)
+
+    # The first stage, on single frames.
+
+    @nn.compact
+    def encode(self, name: str, rows: Mapping[str, Array], *, train: bool) -> Float[Array, "batch view channel"]:
+        """Equations 3 and 4: the spatial, wavelet and Fourier views of each frame, each through its own backbone."""
+        config, frames = self.config.frames, rows["video"]
+        chex.assert_shape(frames, (None, None, None, 3))
+        if config.crop:
+            frames = views.crop(frames, config.crop, self.make_rng("dropout") if train else None)
+        images = frames.astype(jnp.float32) / 255
+        # Three separate networks run faster than one that is mapped over three sets of weights.
+        backbones = {own_name: self.backbone(name=own_name) for own_name in dict.fromkeys(self.backbone_names)}
+        features = []
+        for view, backbone in zip(config.views, map(backbones.get, self.backbone_names)):
+            assert backbone is not None
+            if view == "wavelet":
+                view_images = views.wavelet_view(images, config.wavelet)  # Equation 3.
+            elif view == "fourier":
+                view_images = views.fourier_view(images, config.fourier_log)  # Equation 4.
+            else:
+                view_images = backbone.normalise(images)
+            features.append(backbone(view_images, train=train))
+        return jnp.stack(features, 1)
+
+    @nn.compact
+    def classify_views(self, features: Array, *, train: bool) -> Float[Array, "batch view classes"]:
+        """A classifier on each view's features, which serves only to train the backbones."""
+        by_view = jnp.unstack(dropout(self, self.config.frames.dropout if train else 0.0, features), axis=1)
+        return jnp.stack(
+            [Classifier(name=f"frame_classifier{i}")(x, self.class_mask()) for i, x in enumerate(by_view)], 1
         )
 
-    def _step_losses(self, weights: Weights, window: Batch, key: PRNGKeyArray) -> dict[str, Array]:
-        c, labels, (output, _) = self.configured(weights).loss, window["labels"], self._apply(weights, window, key)
+    # The second stage, on a sequence.
 
-        def classification(logits: Array) -> Array:
-            log_p = jax.nn.log_softmax(logits)
-            loss = losses.calibrated_cross_entropy(log_p, labels, c.calibration)
-            return loss + c.smoothing * losses.smoothing(log_p, weights["known"]) if _on(c.smoothing) else loss
+    @nn.compact
+    def __call__(self, inputs: Inputs, *, train: bool) -> GradOutputs:
+        config, valid = self.config.model, inputs.valid
+        x = preprocess(self, inputs, train=train)
 
-        loss, judge = classification(output.logits), jnp.zeros(len(labels))
-        for node, logits in enumerate(jnp.unstack(output.branch_logits, axis=1) if _on(c.branches) else ()):
-            loss += c.branches / (output.views if node < output.views else 1) * classification(logits)
-        loss *= c.gamma
-        if "discriminator" in weights["params"]:
-            video, robot = output.nodes[:, : output.views if c.all_views else 1], output.nodes[:, output.views :]
-            source, target = (video, robot) if c.target == "kinematics" else (robot, video)
-            fool, judge = losses.adversarial(
-                self.discriminator.apply, weights["params"]["discriminator"], source, target
+        # Equations 2 and 5: a node for each view, and one for kinematics.
+        embeddings, node_logits = zip(*self._encode_nodes(x, valid, train))
+        nodes = jnp.stack(embeddings, 1)
+        visible_nodes = nodes
+        if self.is_fused:
+            streams = ["features" if name in self.view_names else "kinematics" for name in self.node_names]
+            visible_nodes = jnp.where(jnp.stack([x.visible[stream] for stream in streams], 1)[..., None], nodes, 0)
+
+        # Equations 6 and 7: graph attention over the nodes of each time step.
+        related, attention = self._relate(visible_nodes, valid, train)
+
+        # Equation 12: the decoder weighs the nodes themselves against the graph's output.
+        fused = Linear(config.width, self.dtype, name="direct")(visible_nodes.reshape(len(valid), -1))
+        if related is not None:
+            from_graph = Linear(config.width, self.dtype, name="readout")(related.reshape(len(valid), -1))
+            fused = self.hyperparameter("model.alpha") * fused + self.hyperparameter("model.beta") * from_graph
+        fused = fused.astype(self.dtype)
+
+        # The paper goes straight to the classifier. The refining TCN and the vote are this recipe's additions.
+        if config.refine_layers:
+            rate = config.dropout if train else 0.0
+            fused = DilatedTCN(config.width, config.refine_layers, rate, self.dtype, config.causal, name="refine")(
+                fused, valid
             )
-            loss += c.delta * fool
-        return {"loss": loss, "accuracy": 100.0 * (output.logits.argmax(1) == labels), "discriminator": judge}
+        logits = Classifier(name="classifier")(fused, self.class_mask())
+        if not train and self.is_fused and self.config.vote and self.config.loss.branches > 0:
+            logits = self._vote(logits, node_logits, x.present)
+        return GradOutputs(logits, node_logits, attention, x.video_rejected, nodes)
 
-    def objective(self, weights: Weights, batch: Batch, key: PRNGKeyArray) -> tuple[Array, dict[str, Array]]:
-        """The sum of both players' losses, whose gradients reach separate parameters, and the means of SCALARS."""
-        keys = jax.random.split(key, len(batch["valid"]))
-        terms = each(lambda window, key: self._step_losses(weights, window, key), batch, keys)
-        labelled = batch["labels"] >= 0
-        means = {name: jnp.where(labelled, x, 0).sum() / jnp.maximum(labelled.sum(), 1) for name, x in terms.items()}
-        return means["loss"] + means["discriminator"], means
+    def _encode_nodes(self, x: Preprocessed, valid: Array, train: bool) -> list[tuple[Array, Array]]:
+        node_inputs = {f"view{i}": x.streams["features"][:, i] for i in range(len(self.view_names))}
+        if "kinematics" in self.spec.streams and self.config.model.arms:
+            kinematics = x.streams["kinematics"]
+            is_left = np.resize(_left_arm_columns(self.spec.columns), (1, kinematics.shape[1]))
+            node_inputs |= {"left": kinematics * is_left, "right": kinematics * ~is_left}
+        elif "kinematics" in self.spec.streams:
+            node_inputs["kinematics"] = x.streams["kinematics"]
+        return [
+            NodeEncoder(self.config.model, name.startswith("view"), self.dtype, name=name)(
+                values, valid, self.class_mask(), train=train
+            )
+            for name, values in node_inputs.items()
+        ]
 
-    def predict(self, weights: Weights, batch: Batch) -> tuple[Array, Array, Array]:
-        """Probabilities, the attention that each node is paid, and whether the video was used."""
+    def _relate(self, nodes: Float[Array, "time node width"], valid: Array, train: bool) -> tuple[Array | None, Array]:
+        """The graph's output, or None without a graph, and the attention that each node gets in its first layer."""
+        config, (steps, count, _) = self.config.model, nodes.shape
+        attention = jnp.full((steps, count), 1 / count)
+        if config.fusion != "graph" and self.is_fused:  # The alternatives of Table 11.
+            return Fusion(config.fusion, len(self.view_names), self.dtype, name="fusion")(nodes, valid), attention
+        if not config.graph.layers or count == 1:  # A lone node has nobody to attend to.
+            return None, attention
 
-        def one(window: Batch) -> tuple[Array, Array, Array]:
-            output, used = self._apply(weights, window)
-            return jax.nn.softmax(output.logits), output.attention, used[:, None]
+        x, rate = nodes.swapaxes(0, 1), config.graph.dropout if train else 0.0
+        for layer in range(config.graph.layers):
+            if layer > 0:
+                x = nn.elu(x)
+            if config.graph.kind == "gat":
+                heads = 1 if layer == config.graph.layers - 1 else config.graph.heads
+                x, weights = GraphAttention(config.width, heads, rate, self.dtype, name=f"graph{layer}")(
+                    x, Graph.complete(count)
+                )
+                if layer == 0:
+                    attention = weights.reshape(count, count, steps, heads).mean((0, 3)).T
+            else:  # The alternatives of Table 6. Dropout is drawn with time first, so that padding changes nothing.
+                kinds = [int(name not in self.view_names) for name in self.node_names]
+                x = dropout(self, rate, x.swapaxes(0, 1)).swapaxes(0, 1)
+                x = GraphConvolution(config.width, self.dtype, name=f"graph{layer}")(
+                    x, kinds if config.graph.kind == "rgcn" else None
+                )
+        return x.swapaxes(0, 1), attention
 
-        return each(one, batch)
+    def _vote(self, logits: Array, node_logits: tuple[Array, ...], present: Mapping[str, Bool[Array, "time"]]) -> Array:
+        """The mean logits of the fusion and of each stream that is present. A stream's nodes share its vote."""
+        by_stream = jnp.split(jnp.stack(node_logits), [len(self.view_names)])
+        video, kinematics = (stream_logits.mean(0) for stream_logits in by_stream)
+        has_video, has_kinematics = present["features"][:, None], present["kinematics"][:, None]
+        return (logits + has_video * video + has_kinematics * kinematics) / (1.0 + has_video + has_kinematics)
 
-    def step(self, weights: Weights, state: Any, window: Batch) -> tuple[Array, Any]:
-        """The probabilities of the next steps of a causal model, and its state after them. The first state is {}."""
-        (output, _), changed = self._apply(weights, window, **{STREAM: state})
-        return jax.nn.softmax(output.logits), changed[STREAM]
+    @nn.compact
+    def discriminate(self, embeddings: Array) -> Array:
+        """Equation 8. Equations 9, 15 and 16 are in losses.py."""
+        return Discriminator(self.dtype, name="discriminator")(embeddings)
+
+
+def _left_arm_columns(columns: tuple[str, ...]) -> np.ndarray:
+    """Those that are named left or, if that does not divide them, the first half."""
+    is_named_left = np.array(["left" in name for name in columns])
+    if is_named_left.any() and not is_named_left.all():
+        return is_named_left
+    return np.arange(len(columns)) < len(columns) / 2

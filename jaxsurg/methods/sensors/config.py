@@ -4,28 +4,29 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.models.clips import Name, Shape
+from jaxsurg.models.backbones import BACKBONES
 from jaxsurg.options import Count, NonNegative, Positive, Rate, Size
 from jaxsurg.training.devices import Precision
 from jaxsurg.training.optimiser import Optimiser
 
-INPUTS = {
+MODALITY_STREAMS = {
     "rgb": ("video",),
     "depth": ("depth",),
     "ir": ("ir",),
     "rgbd": ("video", "depth"),
     "depth_ir": ("depth", "ir"),
 }
-"""What one backbone can be given, and the streams that that takes."""
+"""The modalities that one backbone can be given, and the streams that each is made of."""
 
 
 @dataclass(frozen=True)
 class ClipsConfig:
     """The backbone, and the clips that it sees. A clip's class is that of its last frame."""
 
-    backbone: Name = "x3d_m"
+    backbone: str = "x3d_m"
+    """x3d_m, i3d, resnet50, or any other registered backbone."""
     frames: Size = 16
-    """In a clip, at `data.hz`. resnet50 sees only the last."""
+    """In a clip, at `data.hz`. A backbone of single images sees only the last."""
     size: tuple[Size, Size] = (256, 320)
     """Height and width that frames are cached at."""
     crop: Size = 224
@@ -43,12 +44,8 @@ class ClipsConfig:
     """Whether to compute blocks again for the gradient, which saves memory and costs time."""
 
     @property
-    def shape(self) -> Shape:
-        return Shape(self.backbone, self.narrowing, self.most_blocks)
-
-    @property
     def length(self) -> int:
-        return 1 if self.backbone == "resnet50" else self.frames
+        return self.frames if BACKBONES[self.backbone].takes_clips else 1
 
 
 @dataclass(frozen=True)
@@ -58,6 +55,8 @@ class WeightsConfig:
     resnet50: str | None = "timm/resnet50.a1_in1k"
     x3d_m: str | None = "x3d_m.safetensors"
     i3d: str | None = "i3d.safetensors"
+    other: str | None = "imagenet"
+    """For any other backbone. imagenet stands for its usual weights."""
 
 
 @dataclass(frozen=True)
@@ -121,13 +120,24 @@ class SensorsOptions:
     """Of activations. auto is float32 on a CPU, bfloat16 on accelerators that have it, and float16 on the others."""
 
     @property
-    def inputs(self) -> list[str]:
-        """There is a backbone for each. These are keys of INPUTS."""
+    def modalities(self) -> list[str]:
+        """There is a backbone for each. These are keys of MODALITY_STREAMS."""
         if self.fusion != "late":
             return ["rgbd" if self.fusion == "early" else "depth_ir"]
-        return [name for name, streams in INPUTS.items() if len(streams) == 1 and streams[0] in self.data.streams]
+        return [
+            name for name, streams in MODALITY_STREAMS.items() if len(streams) == 1 and streams[0] in self.data.streams
+        ]
 
     @property
-    def every(self) -> int:
+    def weights_field(self) -> str:
+        """The field of `weights` that applies to the backbone."""
+        return self.clips.backbone if hasattr(self.weights, self.clips.backbone) else "other"
+
+    def last_phase(self, modality: str) -> str:
+        """The name of the stage whose variables a modality's backbone predicts with."""
+        return modality if self.training.whole_epochs else f"{modality}-adapt"
+
+    @property
+    def answer_every(self) -> int:
         """Frames from one prediction to the next. It predicts at the rate that it is scored at."""
         return max(round(self.data.hz / (self.data.score_hz or self.data.hz)), 1)

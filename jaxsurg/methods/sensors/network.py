@@ -1,117 +1,113 @@
-"""One input's backbone: from cached clips, through augmentation, to features."""
+"""The modality study's model (Bastian et al. 2022): a backbone for each modality, and a classifier on their features.
 
-import inspect
-import sys
+    colour clip ── backbone ──┐
+                              ├── three dense layers (late fusion) ── logits
+    depth clip ─── backbone ──┘
+
+A single modality, early fusion and blending have one backbone, whose own head gives the logits.
+"""
+
 from collections.abc import Mapping
-from dataclasses import asdict
-from functools import cached_property, partial
-from typing import Any
 
+import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from jaxsurg.errors import InputError
-from jaxsurg.methods.sensors.config import INPUTS, SensorsOptions
-from jaxsurg.models import clip_weights, clips, conv_norm
-from jaxsurg.ops import modalities, views
-from jaxsurg.storage import as_path, digest
-from jaxsurg.training.devices import compute_dtype
-from jaxsurg.training.stage import Batch, Weights
-from jaxsurg.training.weights import load_pretrained
+from jaxsurg.methods.sensors.config import MODALITY_STREAMS, SensorsOptions
+from jaxsurg.models.backbones import BACKBONES, Backbone
+from jaxsurg.models.layers import Head
+from jaxsurg.models.network import Inputs, Network, Outputs
+from jaxsurg.ops import modalities
 
-KINETICS = "https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/"
-DOWNLOADS = {"x3d_m": "X3D_M.pyth", "i3d": "I3D_8x8_R50.pyth"}
+FEATURES = "_features"
+"""The input that a modality's backbone gives has the modality's name and then this."""
 
 
-def pretrained(config: SensorsOptions) -> Weights | None:
-    """The backbone's variables, or None if the config asks for random ones."""
-    name, option = config.clips.backbone, f"--weights.{config.clips.backbone}"
-    if (given := getattr(config.weights, name)) is None:
-        return None
-    if name in DOWNLOADS and (
-        given.endswith(".pyth") or (given.endswith(".safetensors") and not as_path(given).expanduser().is_file())
-    ):
-        raise InputError(
-            f"{given} is not a converted file of Kinetics weights. Download {KINETICS}{DOWNLOADS[name]}, and run "
-            f"`jaxsurg convert {DOWNLOADS[name]} --out {name}.safetensors` here, or give that file with {option}. "
-            f"To start from random weights, pass {option} None."
+class SensorsNetwork(Network):
+    """Its inputs are each modality's features, such as "rgb_features", of (time, channel)."""
+
+    config: SensorsOptions
+    early_layers_only: bool = False
+    """Whether training adapts only each backbone's early layers, as the first of its two phases does."""
+
+    @property
+    def keeps_state(self) -> bool:
+        return True  # It has none to keep, since each clip is classified alone.
+
+    @nn.nowrap
+    def backbone(self, name: str | None = None) -> Backbone:
+        clips = self.config.clips
+        return BACKBONES[clips.backbone](
+            clips.narrowing, self.dtype, clips.remat, clips.most_blocks, self.early_layers_only, name=name
         )
-    return load_pretrained(given, partial(clip_weights.from_torch, name), None, f"file of {name}'s weights")
 
-
-class Network:
-    """Its weights have the "params" "early" and "late", which the two phases of training tell apart."""
-
-    def __init__(self, config: SensorsOptions, name: str) -> None:
-        self.config, self.name, self.streams = config, name, INPUTS[name]
-        self.backbone = clips.Backbone(config.clips.shape, compute_dtype(config.precision), config.clips.remat)
-        self.pixels = config.clips.length * config.clips.crop**2
-
-    @cached_property
-    def key(self) -> str:
-        """A hash of all but the weights that turns frames into features, this code included."""
-        code = [inspect.getsource(module) for module in (clips, conv_norm, modalities, sys.modules[__name__])]
-        return digest(self.name, asdict(self.config.clips), jnp.dtype(self.backbone.dtype).name, code)
-
-    def init(self, start: Weights | None, key: PRNGKeyArray) -> Weights:
-        variables = start or self.backbone.init(key, jnp.zeros((1, 2, 4, 4, 4 if self.name == "rgbd" else 3)))
-        parts: dict[str, dict] = {"early": {}, "late": {}}
-        for layer, params in variables["params"].items():
-            parts["early" if layer.startswith(clips.EARLY) else "late"][layer] = params
-        return {"params": parts, "batch_stats": variables["batch_stats"]}
-
-    def _scaled(self, batch: Batch, key: PRNGKeyArray | None) -> dict[str, Array]:
-        """Each stream in [0, 1]. All of a clip's streams are moved alike, and then changed each in its own way."""
-        c, a, raw = self.config.clips, self.config.augment, {name: batch[name] for name in self.streams}
-        if key is None:
-            top, left = ((side - c.crop) // 2 for side in c.size)
-            raw = {name: x[:, :, top : top + c.crop, left : left + c.crop] for name, x in raw.items()}
+    def _scaled_clips(self, clips: Mapping[str, Array], train: bool) -> dict[str, Array]:
+        """Each stream cropped and in [0, 1]. In training all streams are moved alike, and then each is changed."""
+        config, augment = self.config.clips, self.config.augment
+        if train:
+            count = len(next(iter(clips.values())))
+            changes = augment.degrees, augment.zoom, augment.shift
+            places = modalities.affine_places(self.make_rng("dropout"), count, config.size, config.crop, *changes)
+            clips = {stream: modalities.resample(x, places) for stream, x in clips.items()}
         else:
-            keys, count = jax.random.split(key, 3), len(raw[self.streams[0]])
-            places = modalities.affine_places(keys[0], count, c.size, c.crop, a.degrees, a.zoom, a.shift)
-            raw = {name: modalities.resample(x, places) for name, x in raw.items()}
-        limits = {"video": 255, "depth": 1000 * c.depth_limit_m, "ir": c.ir_limit}
-        scaled = {name: x.astype(jnp.float32) / limits[name] for name, x in raw.items()}
-        if key is not None and "video" in scaled:
-            scaled["video"] = modalities.relight(keys[1], scaled["video"], a.brightness, a.contrast)
-        if key is not None and "depth" in scaled and a.depth_noise:
-            scaled["depth"] = modalities.range_noise(keys[2], scaled["depth"], a.depth_noise)
-        return {name: x.clip(0, 1) for name, x in scaled.items()}
+            top, left = ((side - config.crop) // 2 for side in config.size)
+            clips = {stream: x[:, :, top : top + config.crop, left : left + config.crop] for stream, x in clips.items()}
+        limits = {"video": 255, "depth": 1000 * config.depth_limit_m, "ir": config.ir_limit}
+        scaled = {stream: x.astype(jnp.float32) / limits[stream] for stream, x in clips.items()}
+        if train and "video" in scaled:
+            scaled["video"] = modalities.relight(
+                self.make_rng("dropout"), scaled["video"], augment.brightness, augment.contrast
+            )
+        if train and "depth" in scaled and augment.depth_noise:
+            scaled["depth"] = modalities.range_noise(self.make_rng("dropout"), scaled["depth"], augment.depth_noise)
+        return {stream: x.clip(0, 1) for stream, x in scaled.items()}
 
-    def images(self, batch: Batch, key: PRNGKeyArray | None = None) -> Array:
-        """What the backbone sees. It augments when given a key."""
-        x, c = self._scaled(batch, key), self.config.clips
-        if self.name == "depth_ir":
-            joined = c.blend * modalities.colour_mapped(x["depth"]) + (1 - c.blend) * x["ir"]
-        else:
-            joined = jnp.concatenate(list(x.values()) * (3 if self.name in ("depth", "ir") else 1), 4)
-        mean, deviation = np.full(
-            (2, 1, 1, 1, 1, joined.shape[4]), np.reshape([0.45, 0.225], (2, 1, 1, 1, 1, 1)), np.float32
-        )
-        if c.backbone == "resnet50":
-            mean[..., :3], deviation[..., :3] = views.IMAGENET_MEAN, views.IMAGENET_STD
-        return (joined - mean) / deviation
+    def images(
+        self, modality: str, rows: Mapping[str, Array], *, train: bool
+    ) -> Float[Array, "batch time y x channel"]:
+        """A modality's clips in [0, 1], with three channels, or four for early fusion."""
+        raw = {stream: rows[stream] for stream in MODALITY_STREAMS[modality]}
+        chex.assert_shape(list(raw.values()), (None, None, *self.config.clips.size, None))
+        clips, blend = self._scaled_clips(raw, train), self.config.clips.blend
+        if modality == "depth_ir":
+            return blend * modalities.colour_mapped(clips["depth"]) + (1 - blend) * clips["ir"]
+        repeats = 3 if modality in ("depth", "ir") else 1
+        return jnp.concatenate(list(clips.values()) * repeats, -1)
 
-    def features(
-        self, weights: Mapping[str, Any], batch: Batch, key: PRNGKeyArray | None = None, whole: bool = False
-    ) -> tuple[Array, Any]:
-        """With the batch statistics after them. Given a key, the early layers train, and if `whole` the others too."""
-        params = weights["params"]["early"] | weights["params"]["late"]
-        variables = {"params": params, "batch_stats": weights["batch_stats"]}
-        features, changed = self.backbone.apply(
-            variables, self.images(batch, key), key is not None, whole, mutable="batch_stats"
-        )
-        return features, changed["batch_stats"]
+    @nn.compact
+    def encode(self, name: str, rows: Mapping[str, Array], *, train: bool) -> Float[Array, "batch channel"]:
+        modality = name.removesuffix(FEATURES)
+        backbone = self.backbone(name=f"backbone_{modality}")
+        clips = backbone.normalise(self.images(modality, rows, train=train))
+        return backbone(clips if backbone.takes_clips else clips[:, -1], train=train)
 
-    def cost(self) -> tuple[int, float]:
-        """The backbone's parameters, and XLA's count of its operations on one clip."""
-        c = self.config.clips
-        clip = jax.ShapeDtypeStruct((1, c.length, c.crop, c.crop, 4 if self.name == "rgbd" else 3), jnp.float32)
-        variables = jax.eval_shape(self.backbone.init, jax.random.key(0), clip)
+    @nn.compact
+    def classify(self, modality: str, features: Array, *, train: bool) -> Float[Array, "batch classes"]:
+        """One backbone's own head, which it is trained with."""
+        head = Head(self.config.training.dropout if train else 0.0, name=f"head_{modality}")
+        return head(features.astype(jnp.float32), self.class_mask())
+
+    @nn.compact
+    def __call__(self, inputs: Inputs, *, train: bool) -> Outputs:
+        late, used = self.config.late, self.config.modalities
+        if len(used) == 1:
+            return Outputs(self.classify(used[0], inputs.streams[used[0] + FEATURES], train=train))
+        features = [self.standardise(name + FEATURES, inputs.streams[name + FEATURES]) for name in used]
+        head = Head(late.dropout if train else 0.0, late.widths, name="head_late")
+        return Outputs(head(jnp.concatenate(features, 1), self.class_mask()))
+
+    @nn.nowrap
+    def backbone_cost(self, channels: int) -> tuple[int, float]:
+        """One backbone's parameters, and XLA's count of its operations on one clip."""
+        config, backbone = self.config.clips, self.backbone().clone(dtype=jnp.float32)
+        time_axis = (config.length,) if backbone.takes_clips else ()
+        clip = jax.ShapeDtypeStruct((1, *time_axis, config.crop, config.crop, channels), jnp.float32)
+        variables = jax.eval_shape(lambda x: backbone.init(jax.random.key(0), x, train=False), clip)
         # At the highest precision every convolution takes its direct form, which is the one that papers count.
         with jax.default_device(jax.local_devices(backend="cpu")[0]), jax.default_matmul_precision("highest"):
-            in_float32 = jax.jit(self.backbone.clone(dtype=jnp.float32).apply)
-            counted: Any = in_float32.lower(variables, clip).cost_analysis()
-        return sum(x.size for x in jax.tree.leaves(variables["params"])), counted["flops"]
+            counted = (
+                jax.jit(backbone.apply, static_argnames="train").lower(variables, clip, train=False).cost_analysis()
+            )
+        return sum(x.size for x in jax.tree.leaves(variables["params"])), (counted or {})["flops"]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from jaxsurg import options
 from jaxsurg.errors import InputError
+from jaxsurg.methods.base import Method
 from jaxsurg.methods.configs import load_config
-from jaxsurg.methods.method import Config
 from jaxsurg.storage import digest
 
 Changes = Mapping[str, Any]
@@ -31,7 +31,7 @@ def grid(*axes: Mapping[str, Changes] | tuple[str, Iterable[Any]]) -> dict[str, 
 class Variant(NamedTuple):
     name: str
     view: str | None
-    config: Config | None
+    config: Method | None
     """None for a row that is not run."""
 
     @property
@@ -45,7 +45,7 @@ class Variant(NamedTuple):
 class Sweep:
     """The first variant is the reference. One whose changes are None is listed as not run."""
 
-    base: Config | str
+    base: Method | str
     variants: Mapping[str, Changes | None]
     seeds: Sequence[int] = (0, 1, 2)
     metrics: Sequence[str] = ()
@@ -54,10 +54,10 @@ class Sweep:
     """Whether every variant runs on each of the dataset's views in turn."""
     title: str = ""
 
-    def config(self, changes: Changes, demo: bool, overrides: Sequence[str]) -> Config:
+    def config(self, changes: Changes, demo: bool, overrides: Sequence[str]) -> Method:
         """The variant's own changes come last, so that neither a demo nor the command line undoes them."""
         start = changes.get("config", self.base)
-        start = load_config(start) if isinstance(start, str) else start
+        start = load_config(start)
         start = options.override(start.demo() if demo else start, overrides)
         return options.changed(start, {name: value for name, value in changes.items() if name != "config"})
 

@@ -47,12 +47,12 @@ class Layer(nn.Module):
 @register("asformer")
 class ASFormer(Baseline):
     @nn.compact
-    def __call__(self, x: Array, valid: Array, known: Array) -> list[Array]:
+    def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
         c, stages, encoded = self.config, list[Array](), None
         for stage in range(c.stages):
             x = (FromClasses(c.width)(stages[-1]) if stages else Linear(c.width)(x)).astype(self.dtype)
             for layer in range(c.layers):
                 x = Layer(2**layer, math.exp(-3 * max(stage - 1, 0)), c.dropout, self.dtype)(x, encoded, valid)
             encoded = x
-            stages.append(Classifier()(x, known))
+            stages.append(Classifier()(x, class_mask))
         return stages

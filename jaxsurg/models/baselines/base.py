@@ -30,16 +30,20 @@ class BaselineConfig:
 class Baseline(nn.Module):
     """Maps one sequence to the logits of each of its stages. All are trained, and the last one predicts.
 
-    The steps that are not `valid` are padding at the end, and must change nothing. `known` marks the classes.
+    The steps that are not `valid` are padding at the end, and must change nothing. `class_mask` marks the classes.
     """
 
     config: BaselineConfig
     dtype: DTypeLike = jnp.float32
+    train: bool = False
+    """Whether it is training, as batch norm needs to know."""
     causal: ClassVar[bool] = False
     """Whether no output depends on a later step."""
+    keeps_state: ClassVar[bool] = False
+    """Whether it looks back only through the layers of `temporal` and `streaming.remembered`. See `Network`."""
 
     def __call__(
-        self, x: Float[Array, "t c"], valid: Bool[Array, "t"], known: Bool[Array, "classes"]
+        self, x: Float[Array, "t c"], valid: Bool[Array, "t"], class_mask: Bool[Array, "classes"]
     ) -> Sequence[Array]:
         raise NotImplementedError
 

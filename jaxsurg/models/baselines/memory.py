@@ -8,7 +8,7 @@ from jaxtyping import Array
 from jaxsurg.models.baselines.base import Baseline, register
 from jaxsurg.models.baselines.convolutional import Tecno
 from jaxsurg.models.layers import Classifier, FromClasses, Linear, attention, dropout
-from jaxsurg.models.streaming import recent
+from jaxsurg.models.streaming import remembered
 from jaxsurg.models.temporal import LSTM
 
 
@@ -26,43 +26,45 @@ class Attend(nn.Module):
 class TransSVNet(Baseline):
     """Gao et al. 2021: a frame's own features ask TeCNO's last `span` outputs, which learn nothing from that."""
 
-    causal = True
+    causal = keeps_state = True
 
     def _asking(self, x: Array) -> Array:
         return x[:, None]
 
     @nn.compact
-    def __call__(self, x: Array, valid: Array, known: Array) -> list[Array]:
-        c, stages = self.config, Tecno(self.config, self.dtype)(x, valid, known)
-        memory = recent(FromClasses(c.width)(jax.lax.stop_gradient(stages[-1])), c.span)
+    def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
+        c, stages = self.config, Tecno(self.config, self.dtype)(x, valid, class_mask)
+        memory = remembered(self, "memory", FromClasses(c.width)(jax.lax.stop_gradient(stages[-1])), c.span)
         memory += self.param("places", nn.initializers.normal(0.1), (1, c.span, c.width))
         answer = Attend()(self._asking(jnp.tanh(Linear(c.width)(x))), Attend()(memory, memory))
-        return [*stages, Classifier()(answer[:, -1], known)]
+        return [*stages, Classifier()(answer[:, -1], class_mask)]
 
 
 @register("ai_endo")
 class AIEndo(TransSVNet):
     """Cao et al. 2023: the question is put by the last third as many frames together."""
 
+    keeps_state = True
+
     def _asking(self, x: Array) -> Array:
-        return Attend()(x[:, None], recent(x, max(self.config.span // 3, 1)))
+        return Attend()(x[:, None], remembered(self, "question", x, max(self.config.span // 3, 1)))
 
 
 @register("tmrnet")
 class TMRNet(Baseline):
     """Jin et al. 2021: an LSTM's state asks a bank of its last `span`, filtered at several scales."""
 
-    causal = True
+    causal = keeps_state = True
 
     @nn.compact
-    def __call__(self, x: Array, valid: Array, known: Array) -> list[Array]:
+    def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
         c, now = self.config, LSTM(self.config.width)(x)
-        stored = jax.lax.stop_gradient(now)
-        scales = [Linear(c.width)(recent(stored, taps).reshape(len(x), -1)) for taps in (3, 5, 7)]
-        bank = jnp.stack([stored, recent(stored, 2).max(1), *scales]).max(0)
-        found = attention(Linear(c.width)(now)[:, None], *(recent(Linear(c.width)(bank), c.span) for _ in range(2)))[
-            :, 0
-        ]
+        stored = remembered(self, "states", jax.lax.stop_gradient(now), 7)
+        scales = [Linear(c.width)(stored[:, -taps:].reshape(len(x), -1)) for taps in (3, 5, 7)]
+        bank = jnp.stack([stored[:, -1], stored[:, -2:].max(1), *scales]).max(0)
+        query = Linear(c.width)(now)[:, None]
+        keys, values = (remembered(self, name, Linear(c.width)(bank), c.span) for name in ("keys", "values"))
+        found = attention(query, keys, values)[:, 0]
         related = now + dropout(self, c.dropout, Linear(c.width)(nn.relu(nn.LayerNorm()(found))))
         hidden = dropout(self, c.dropout, nn.relu(Linear(c.width)(jnp.hstack([now, related]))))
-        return [Classifier()(now, known), Classifier()(hidden, known)]
+        return [Classifier()(now, class_mask), Classifier()(hidden, class_mask)]

@@ -6,21 +6,22 @@ from jaxtyping import Array
 
 from jaxsurg.models.baselines.base import Baseline, register
 from jaxsurg.models.layers import Classifier, dropout
+from jaxsurg.models.streaming import STREAM, is_streaming
 from jaxsurg.models.temporal import LSTM
 
 
 @register("lstm")
 class Forward(Baseline):
-    causal = True
+    causal = keeps_state = True
 
     def _layer(self, x: Array, valid: Array) -> Array:
         return LSTM(self.config.width)(x)
 
     @nn.compact
-    def __call__(self, x: Array, valid: Array, known: Array) -> list[Array]:
+    def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
         for _ in range(self.config.layers):
             x = dropout(self, self.config.dropout, self._layer(x, valid))
-        return [Classifier()(x, known)]
+        return [Classifier()(x, class_mask)]
 
 
 @register("bilstm")
@@ -34,5 +35,13 @@ class Bidirectional(Forward):
 
 @register("gru")
 class Gated(Forward):
+    keeps_state = True
+
     def _layer(self, x: Array, valid: Array) -> Array:
-        return jnp.asarray(nn.RNN(nn.GRUCell(self.config.width), unroll=4)(x.astype(jnp.float32)))
+        cell = nn.GRUCell(self.config.width)
+        layer, x = nn.RNN(cell, return_carry=True, unroll=4), x.astype(jnp.float32)
+        if not is_streaming(self):
+            return jnp.asarray(layer(x)[1])
+        state = self.variable(STREAM, f"state of {cell.name}", jnp.zeros, self.config.width)
+        state.value, outputs = layer(x, initial_carry=state.value)
+        return jnp.asarray(outputs)

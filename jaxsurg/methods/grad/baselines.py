@@ -1,0 +1,49 @@
+"""The models that GRAD is compared with: its backbones and preprocessing, and another temporal model after them."""
+
+from dataclasses import replace
+
+import chex
+import flax.linen as nn
+import jax.numpy as jnp
+
+from jaxsurg.errors import InputError
+from jaxsurg.methods.grad.network import GradNetwork, GradOutputs
+from jaxsurg.methods.grad.preprocessing import preprocess
+from jaxsurg.models.baselines import BASELINES
+from jaxsurg.models.layers import dropout
+from jaxsurg.models.network import Inputs
+
+
+class BaselineNetwork(GradNetwork):
+    """The auxiliary logits are those of the baseline's earlier stages."""
+
+    @property
+    def node_names(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def has_adversary(self) -> bool:
+        return False
+
+    @property
+    def keeps_state(self) -> bool:
+        # A subclass may remember things in its own way, so it does not inherit this promise.
+        return vars(BASELINES[str(self.config.baseline.name)]).get("keeps_state", False)
+
+    @nn.compact
+    def __call__(self, inputs: Inputs, *, train: bool) -> GradOutputs:
+        config, steps = self.config.baseline, len(inputs.valid)
+        x = preprocess(self, inputs, train=train)
+        rates = {"features": self.config.model.video_dropout if train else 0.0, "kinematics": 0.0}
+        joined = jnp.hstack(
+            [dropout(self, rates[name], x.streams[name].reshape(steps, -1)) for name in sorted(x.streams)]
+        )
+        model = BASELINES[str(config.name)](
+            config if train else replace(config, dropout=0.0), self.dtype, train, name="baseline"
+        )
+        *earlier, logits = stages = model(joined, inputs.valid, self.class_mask())
+        try:
+            chex.assert_shape(list(stages), (steps, len(self.class_mask())))
+        except AssertionError as error:
+            raise InputError(f"{config.name} must return a list of logits of (time, class). {error}") from error
+        return GradOutputs(logits, tuple(earlier), video_rejected=x.video_rejected)

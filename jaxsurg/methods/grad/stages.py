@@ -1,0 +1,204 @@
+"""GRAD's training: the backbones on single frames, and then the temporal model on their cached features."""
+
+import math
+from dataclasses import asdict, replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from jaxsurg.methods.backbones import BackboneSetup
+from jaxsurg.methods.base import Encoder
+from jaxsurg.methods.grad import losses
+from jaxsurg.methods.grad.config import GradOptions
+from jaxsurg.methods.grad.network import GradNetwork
+from jaxsurg.methods.sampling import Epochs, draw_windows
+from jaxsurg.methods.training_data import TrainingData
+from jaxsurg.methods.windows import window_steps
+from jaxsurg.models.inputs import NO_VIDEO_TESTS, video_quality_statistics
+from jaxsurg.models.network import HYPERPARAMETERS, STATISTICS, Inputs
+from jaxsurg.models.prior import count_transitions
+from jaxsurg.training import devices
+from jaxsurg.training.optimiser import ParameterGroup
+from jaxsurg.training.stage import Batch, Member, Stage
+from jaxsurg.training.variables import Variables, merged
+
+FEWEST_STEPS = 1500
+FEWEST_PASSES = 20
+SMALL_MODEL_COST = 2
+"""How many times longer an operation takes in a temporal model than in a ResNet."""
+
+
+def backbone_setup(network: GradNetwork) -> BackboneSetup:
+    names = tuple(dict.fromkeys(network.backbone_names))
+    return BackboneSetup(network.backbone(), names, network.config.frames.weights, "frames.weights")
+
+
+def frame_encoder(network: GradNetwork) -> Encoder:
+    frames, backbones = network.config.frames, backbone_setup(network)
+    first_stage = "joint" if network.config.joint.enabled else "frames"
+    return Encoder(
+        name="features",
+        reads=("video",),
+        shape=(len(frames.views), backbones.backbone.features),
+        pixels=frames.pixels,
+        settings=[backbones.settings, frames.views, frames.crop, frames.wavelet, frames.fourier_log],
+        trained_in=first_stage if frames.finetune else None,
+        frozen_variables=backbones.frozen,
+        flops=len(frames.views) * backbones.flops(frames.pixels),
+    )
+
+
+def _epoch_steps(config: GradOptions, data: TrainingData, frames_per_step: int, member: Member) -> int:
+    return math.ceil(config.frames.epochs * len(data.targets[member.fold].labelled) / frames_per_step)
+
+
+def frames_stage(network: GradNetwork, data: TrainingData) -> Stage:
+    """Fine-tunes the backbones on a fold's labelled frames."""
+    config, backbones, encoder = network.config.frames, backbone_setup(network), frame_encoder(network)
+    recipe = backbones.weights_key, asdict(config) | {"weights": None}
+
+    def shuffled_frames(member: Member, rng: np.random.Generator) -> np.ndarray:
+        targets = data.targets[member.fold]
+        rows = [data.rows(member, "video", i, np.arange(len(labels))) for i, labels in targets.by_recording.items()]
+        return np.column_stack([np.concatenate(rows), targets.labels])[rng.permutation(targets.labelled)]
+
+    def sample(member: Member, step: int) -> Batch:
+        rows, labels = epochs.draw(member, step, config.batch).T
+        return {"video": rows, "labels": labels}
+
+    def init(key: PRNGKeyArray) -> Variables:
+        backbones_key, classifiers_key = jax.random.split(key)
+        classifiers = network.init(
+            classifiers_key, jnp.zeros((1, *encoder.shape)), train=False, method="classify_views"
+        )
+        return merged(backbones.random(backbones_key), dict(classifiers))
+
+    epochs = Epochs("frames", shuffled_frames)
+    return Stage(
+        name="frames",
+        reads=("video",),
+        sample=sample,
+        loss=partial(losses.frame_loss, network),
+        groups=[ParameterGroup(config.optimiser)],
+        steps=partial(_epoch_steps, network.config, data, config.batch),
+        init=init,
+        init_inputs=lambda member: backbones.pretrained | {STATISTICS: {"class_mask": data.class_mask(member)}},
+        items=config.batch,
+        unit="frames",
+        dtype=network.dtype,
+        stacked=devices.stacks(config.batch * config.pixels * config.width, data.target),
+        cache_key=lambda member: data.cache_key(member, encoder, data.targets[member.fold], recipe),
+        flops_per_item=3 * encoder.flops,
+        parameter_count=backbones.parameter_count,
+        out_of_memory_hint="With a new --out, try --frames.remat True, or halve --frames.batch and set "
+        "--frames.optimiser.accumulate 2.",
+    )
+
+
+def _statistics(network: GradNetwork, data: TrainingData, reads: tuple[str, ...], member: Member) -> Variables:
+    """What the temporal model takes from a member's training data, and the member's own hyperparameters."""
+    targets, hyperparameters = data.targets[member.fold], dict(member.hyperparameters)
+    # In joint training the features change as they train, so they are not standardised and video is not tested.
+    statistics: Variables = {name: data.moments(member, name) for name in reads if name != "video"}
+    statistics["class_mask"] = data.class_mask(member)
+    if network.config.prior.enabled:
+        statistics["transitions"] = count_transitions(targets.by_recording.values(), statistics["class_mask"])
+    if network.is_fused and "features" in reads:
+        statistics["video_quality"] = NO_VIDEO_TESTS
+        if hyperparameters.get("augment.hide_video", network.config.augment.hide_video) > 0:
+            recordings = [data.rows(member, "features", recording) for recording in targets.ids]
+            statistics["video_quality"] = video_quality_statistics(
+                recordings, data.stores["features"].take, **statistics["features"]
+            )
+    return {STATISTICS: statistics, HYPERPARAMETERS: {name: np.float32(x) for name, x in hyperparameters.items()}}
+
+
+def _parameter_count(network: GradNetwork) -> int:
+    """A rough count for the temporal model, from its widths alone, since tracing it would take seconds."""
+    model, baseline = network.config.model, network.config.baseline
+    if baseline.name:
+        return (
+            8
+            * baseline.width**2
+            * baseline.layers
+            * baseline.stages
+            * (baseline.span // 4 if baseline.name == "ed_tcn" else 1)
+        )
+    layers_per_node = model.kernel if model.encoder == "ed_tcn" else model.video_layers + 2
+    return 4 * model.width**2 * (layers_per_node * len(network.node_names) + model.refine_layers)
+
+
+def temporal_stage(network: GradNetwork, data: TrainingData) -> Stage:
+    """Trains the temporal model of many members at once."""
+    config, shapes = network.config, data.timeline.method.input_shapes(network)
+    longest = max(np.diff(targets.starts).max() for targets in data.targets.values()) * np.exp(config.augment.stretch)
+    window, reads = window_steps(config.temporal.window_s, config.data.hz, longest), tuple(shapes)
+
+    def steps(member: Member) -> int:
+        if config.temporal.steps:
+            return config.temporal.steps
+        # Doubling keeps folds of about one size at one length, so that they stack.
+        targets = data.targets[member.fold]
+        per_step = config.temporal.batch * min(window, np.diff(targets.starts).mean())
+        doublings = math.log2(FEWEST_PASSES * len(targets.labelled) / (FEWEST_STEPS * per_step))
+        return FEWEST_STEPS * 2 ** max(math.ceil(doublings), 0)
+
+    def init(key: PRNGKeyArray) -> Variables:
+        example = Inputs.without_gaps({name: jnp.zeros((8, *shape)) for name, shape in shapes.items()})
+        variables = dict(network.init(key, example, train=False))
+        if network.has_adversary:
+            return merged(variables, dict(network.init(key, jnp.zeros(config.model.width), method="discriminate")))
+        return variables
+
+    return Stage(
+        name="temporal",
+        reads=reads,
+        sample=partial(
+            draw_windows, data, reads=reads, count=config.temporal.batch, window=window, stretch=config.augment.stretch
+        ),
+        loss=partial(losses.sequence_loss, network),
+        groups=[
+            ParameterGroup(config.temporal.adversary, ("discriminator",), "temporal.adversary"),
+            ParameterGroup(config.temporal.optimiser, option="temporal.optimiser"),
+        ],
+        steps=steps,
+        init=init,
+        init_inputs=partial(_statistics, network, data, reads),
+        items=config.temporal.batch * window,
+        unit="time steps",
+        scalars=losses.SEQUENCE_SCALARS,
+        dtype=network.dtype,
+        flops_per_item=6 * SMALL_MODEL_COST * _parameter_count(network),
+        parameter_count=_parameter_count(network),
+        out_of_memory_hint="Try a smaller --stack or, with a new --out, a smaller --temporal.window_s or "
+        "--temporal.batch.",
+    )
+
+
+def joint_stage(network: GradNetwork, data: TrainingData) -> Stage:
+    """The temporal stage with the backbones in front, on short windows of frames."""
+    config, temporal, backbones = network.config, temporal_stage(network, data), backbone_setup(network)
+    window, pretrained = window_steps(config.joint.window_s, config.data.hz, 2**31), backbones.pretrained
+    reads, frames_per_step = network.spec.streams, config.joint.batch * window
+    return replace(
+        temporal,
+        name="joint",
+        reads=reads,
+        sample=partial(
+            draw_windows, data, reads=reads, count=config.joint.batch, window=window, stretch=config.augment.stretch
+        ),
+        loss=partial(losses.joint_loss, network),
+        groups=[ParameterGroup(config.frames.optimiser, ("backbone",)), *temporal.groups],
+        steps=partial(_epoch_steps, config, data, frames_per_step),
+        init=lambda key: merged(temporal.init(key), backbones.random(key)),
+        init_inputs=lambda member: pretrained | _statistics(network, data, reads, member),
+        items=frames_per_step,
+        unit="frames",
+        stacked=False,
+        flops_per_item=3 * frame_encoder(network).flops,
+        parameter_count=backbones.parameter_count,
+        out_of_memory_hint="With a new --out, try --frames.remat True, or a smaller --joint.batch or --joint.window_s.",
+    )

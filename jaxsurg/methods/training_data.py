@@ -1,0 +1,103 @@
+"""What a method's stages learn from: labels, stores of inputs, and statistics, all of training recordings alone."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsurg.data.checks import Checked
+from jaxsurg.data.recording import Fold
+from jaxsurg.data.store import Store
+from jaxsurg.errors import InputError
+from jaxsurg.methods.base import Encoder
+from jaxsurg.methods.configs import own_code
+from jaxsurg.methods.timeline import Timeline
+from jaxsurg.methods.windows import round_up
+from jaxsurg.models.network import DataSpec
+from jaxsurg.storage import digest
+from jaxsurg.training.devices import Devices
+from jaxsurg.training.stage import Member
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The labels of a fold's training recordings, end to end. A label is a place in `classes`, or -1 for none."""
+
+    classes: list[str]
+    ids: list[str]
+    starts: np.ndarray
+    """Where each recording starts in `labels`, and then where the last one ends."""
+    labels: np.ndarray
+    labelled: np.ndarray
+    """The places in `labels` that are not -1."""
+
+    @classmethod
+    def of(cls, data: Checked, fold: Fold, steps: Mapping[str, np.ndarray]) -> "Targets":
+        """At the given steps of each recording. Those without a label are left out."""
+        classes, recordings = data.classes(fold.train), data.recordings
+        each = {i: recordings[i].labels.at(steps[i] / recordings[i].hz, classes) for i in fold.train if i in steps}
+        each = {i: labels.astype(np.int32) for i, labels in each.items() if (labels >= 0).any()}
+        if not each:
+            raise InputError(f"Fold {fold.name} has no label that lasts from one time step to the next.")
+        labels, starts = np.concatenate(list(each.values())), np.cumsum([0, *map(len, each.values())])
+        return cls(classes, list(each), starts, labels, np.flatnonzero(labels >= 0))
+
+    @cached_property
+    def by_recording(self) -> dict[str, np.ndarray]:
+        return {i: self.labels[start:end] for i, (start, end) in zip(self.ids, itertools.pairwise(self.starts))}
+
+
+class TrainingData:
+    """The pipeline fills `stores` with what a stage `reads` just before that stage trains."""
+
+    def __init__(self, checked: Checked, timeline: Timeline, member_count: int, target: Devices | None) -> None:
+        self.checked, self.timeline, self.member_count, self.target = checked, timeline, member_count, target
+        self.targets = {fold: Targets.of(checked, fold, timeline.steps) for fold in checked.folds}
+        """The labels at each answer."""
+        first = next(iter(checked.recordings.values()))
+        padded_classes = round_up(max(len(targets.classes) for targets in self.targets.values()), 8)
+        self.spec = DataSpec(checked.streams, first.columns, next(iter(first.feature_shapes), ()), padded_classes)
+        self.stores: dict[str, Store] = {}
+        self.feature_parts: dict[tuple[str, str], dict[str, str]] = {}
+        """For an input that is features and a member's name, the part of the store that has each recording."""
+
+    def add_features(self, name: str, files: Mapping[Member, Mapping[str, Path]]) -> None:
+        """Makes one store of all members' features, in which a file that several share is held once."""
+        self.stores[name] = Store({str(file): file for own in files.values() for file in own.values()})
+        for member, own in files.items():
+            self.feature_parts[name, member.name] = {recording: str(file) for recording, file in own.items()}
+
+    def rows(self, member: Member, name: str, recording: str, at: Any = None) -> np.ndarray:
+        """The row numbers in the store `name` of all of a recording's answers or frames, or of those `at`."""
+        parts = self.feature_parts.get((name, member.name))
+        return self.stores[name].rows(parts[recording] if parts else recording, at)
+
+    def class_mask(self, member: Member) -> np.ndarray:
+        return np.arange(self.spec.padded_classes) < len(self.targets[member.fold].classes)
+
+    def moments(self, member: Member, name: str) -> dict[str, np.ndarray]:
+        """The mean of each channel of an input, and the scale that gives it unit variance."""
+        store = self.stores[name]
+        rows = np.concatenate([self.rows(member, name, recording) for recording in self.targets[member.fold].ids])
+        origin = store.take(rows[:1]).astype(np.float32)  # Sums around a sample lose less precision than around 0.
+        total = squares = np.zeros(store.shape[1:])
+        for block in store.blocks(rows):
+            block = block - origin
+            total, squares = total + block.sum(0, np.float64), squares + np.square(block).sum(0, np.float64)
+        deviation = np.sqrt(np.maximum(squares / len(rows) - (total / len(rows)) ** 2, 0))
+        if name not in self.timeline.tables:
+            # A CNN channel that hardly fires in training would otherwise be blown up when it fires in a test.
+            deviation = np.maximum(deviation, 0.1 * deviation.mean(-1, keepdims=True))
+        # A channel that never moved has taught the model nothing, so it is silenced.
+        scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-12)
+        return {"mean": (origin[0] + total / len(rows)).astype(np.float32), "scale": scale.astype(np.float32)}
+
+    def cache_key(self, member: Member, encoder: Encoder, targets: Targets, recipe: Sequence[Any]) -> str:
+        """The key of a stage that trains an encoder on these labels. `recipe` is all else that decides its weights."""
+        inputs = [self.timeline.key(encoder, recording) for recording in targets.ids]
+        labels = targets.labels, targets.starts, len(targets.classes), self.spec.padded_classes
+        return digest(recipe, own_code(self.timeline.method), member.fold.name, member.seed, inputs, labels)

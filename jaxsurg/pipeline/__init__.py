@@ -1,0 +1,1 @@
+"""Cross-validation, prediction, streaming, export, calibration, sweeps and robustness, for any method."""

@@ -1,0 +1,213 @@
+"""A cross-validation, from a dataset's folder to a run's."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxsurg import options
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.checks import Checked
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.runs import read_config
+from jaxsurg.methods.base import Method
+from jaxsurg.methods.configs import OWN_CLASSES, load_config, require_valid, to_stored
+from jaxsurg.pipeline import results, saved_features
+from jaxsurg.pipeline.calibration import calibrate
+from jaxsurg.pipeline.job import Job
+from jaxsurg.pipeline.run_outputs import RunOutputs
+from jaxsurg.progress import Log
+from jaxsurg.storage import as_path, staged
+from jaxsurg.training import devices, memory, run_folder, sharing, stopping
+from jaxsurg.training.cost import hours
+from jaxsurg.training.engine import Engine
+from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.logging import TensorBoardLog
+from jaxsurg.training.stage import Member
+
+DIFFERENT = "The hosts were given different configs, folds, seeds or recordings."
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All about a run that is not its config. The fields are the arguments of `cross_validate`."""
+
+    data: Path
+    folds: Sequence[str] | None = None
+    seeds: Sequence[int] = (0,)
+    exclude: Sequence[str] = ()
+    cache: Path | str | None = None
+    stack: int | None = None
+    checkpoint_s: float = 120.0
+    profile: bool = False
+    tensorboard: bool = False
+    report: bool = True
+    quiet: bool = False
+    overwrite: bool = False
+
+    def engine(self, out: Path) -> Engine:
+        if not self.seeds or min(self.seeds) < 0 or (self.stack is not None and self.stack < 1):
+            raise InputError("--seeds takes whole numbers from 0, and --stack from 1.")
+        store = Cache(self.cache)
+        devices.configure(store.folder / "compiled")
+        store.tidy()
+        hosts, board = Hosts.join(), TensorBoardLog(out / "tensorboard") if self.tensorboard else None
+        log = Log(self.quiet, "" if hosts.leads else f"Host {hosts.index}: ")
+        return Engine(out, store, log, self.stack, self.checkpoint_s, board, hosts=hosts, overwrite=self.overwrite)
+
+    def plan(
+        self, configs: Mapping[str, Method], engine: Engine
+    ) -> tuple[Checked, list[Member], list[Member], Job | None]:
+        """The data, all members, those that are left, and their job. It writes nothing into a run."""
+        configs = _with_stored_matrix(configs, engine)
+        config, hosts = next(iter(configs.values())), engine.hosts
+        hosts.require_same(
+            [[asdict(each) for each in configs.values()], self.folds, self.seeds, self.exclude], DIFFERENT
+        )
+        with engine.log.timing("checking"):
+            data = sharing.open_checked(self.data, config.data, engine.cache, self.folds, self.exclude, hosts)
+            data.require_sound()
+        members = [
+            Member(fold, seed, run, tuple(each.hyperparameters().items()))
+            for run, each in configs.items()
+            for fold in data.folds
+            for seed in dict.fromkeys(self.seeds)
+        ]
+        finished = hosts.from_lead(lambda: [results.is_finished(engine.folder, member) for member in members])
+        pending, engine.planned = [member for member, done in zip(members, finished) if not done], len(members)
+        if config.saves_features and pending:
+            for run in configs:
+                saved_features.require_replaceable(engine.folder / run, data, config.data, engine.overwrite)
+        return data, members, pending, Job(config, data, pending, engine) if pending else None
+
+    def run(self, configs: Mapping[str, Method], out: Path) -> dict[str, dict[str, Any]]:
+        """Trains configs that differ only in hyperparameters as members of one job, each into a folder of `out`."""
+        engine = self.engine(out)
+        hosts, log = engine.hosts, engine.log
+        with stopping.as_exceptions(), hosts.together(), ExitStack() as cleanup:
+            configs = _with_stored_matrix(configs, engine)
+            config = next(iter(configs.values()))
+            data, members, pending, job = self.plan(configs, engine)
+            hosts.require_same({fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
+            _introduce(data, job, engine)
+            origin = {"path": str(self.data.absolute()), "exclude": list(self.exclude)}
+            open_folds = partial(
+                sharing.open_checked, self.data, config.data, engine.cache, exclude=self.exclude, hosts=hosts
+            )
+            for run, each in configs.items():
+                stored, in_full = to_stored(each), partial(_in_full, each)
+                outputs = RunOutputs.of(out / run, each, data, open_folds, hosts, self.overwrite, self.report)
+                cleanup.enter_context(
+                    run_folder.claim(
+                        out / run, stored, outputs.folds(), hosts, log, origin, in_full, outputs.require_replaceable
+                    )
+                )
+                if hosts.leads:
+                    outputs.save_truth()
+            if hosts.leads:
+                cleanup.enter_context(log.kept_in(out / next(iter(configs)) / "train.log"))
+            with (
+                ExitStack() as tracing,
+                memory.advising("predicting", "Free the devices of other programs, and resume."),
+            ):
+                if self.profile and hosts.leads:
+                    folder = tracing.enter_context(staged(out / "profile"))
+                    tracing.enter_context(jax.profiler.trace(folder, create_perfetto_trace=True))
+                if config.data.calibrate and pending:
+                    calibrate(config, data, pending, engine)
+                if job:
+                    trained = job.train()
+                    if config.saves_features:
+                        saved_features.save(job, trained)
+                    for member in hosts.share(trained):
+                        results.save_member(job, member)
+            hosts.wait()
+
+            def conclude(run: str) -> dict[str, Any]:
+                prefix = f"{run}/" if run else ""
+                diverged = {
+                    name.removeprefix(prefix): why for name, why in engine.diverged.items() if name.startswith(prefix)
+                }
+                own = [replace(member, run="") for member in members if member.run == run]
+                return results.conclude(
+                    configs[run], data, own, replace(engine, folder=out / run, diverged=diverged), self.report
+                )
+
+            return {run: hosts.from_lead(partial(conclude, run)) for run in configs}
+
+
+def _with_stored_matrix(configs: Mapping[str, Method], engine: Engine) -> Mapping[str, Method]:
+    """Runs that began by reading untagged HD video as BT.601 go on so, and the command that began them resumes them."""
+
+    def began_with_bt601() -> bool:
+        begun = [engine.folder / run for run in configs if (engine.folder / run / "config.json").exists()]
+        return any(read_config(folder)["data"]["untagged_hd"] == "bt601" for folder in begun)
+
+    if not engine.hosts.from_lead(began_with_bt601) or all(c.data.untagged_hd == "bt601" for c in configs.values()):
+        return configs
+    engine.log.say("Any untagged HD video is read as BT.601, as it was when this run began.")
+    return {run: options.changed(each, {"data.untagged_hd": "bt601"}) for run, each in configs.items()}
+
+
+def _in_full(config: Method, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A stored config, with any options that were added since."""
+    if stored["method"] != config.method:
+        return stored
+    # Formats 1 and 2 did not record which classes were the user's own.
+    own_classes = {OWN_CLASSES: stored.get(OWN_CLASSES)} if stored["format"] > 2 else {}
+    return {**stored, **own_classes, **asdict(options.from_json(config, stored))}
+
+
+def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
+    log, count = engine.log, engine.hosts.count
+    kind = "SIMULATED recordings" if data.dataset.simulated else "recordings"
+    machine = f"{devices.describe()}, {count} hosts" if count > 1 else devices.describe()
+    log.say(
+        f"{len(data.recordings)} {kind} with {' and '.join(data.streams)}; {len(data.folds)} folds, {data.protocol}; "
+        f"{machine}."
+    )
+    for note in data.notes():
+        log.say(note)
+    if job and devices.on_cpu() and (needed := hours(job.work()) / count) > 1.5:
+        log.say(
+            f"There is no accelerator, and on this CPU the run would take roughly {needed:.0f} hours. "
+            f"{job.method.cpu_hint}"
+        )
+
+
+def cross_validate(
+    config: Method | str | Path,
+    data: Path | str | None,
+    out: Path | str,
+    *,
+    folds: Sequence[str] | None = None,
+    seeds: Sequence[int] = (0,),
+    exclude: Sequence[str] = (),
+    cache: Path | str | None = None,
+    stack: int | None = None,
+    checkpoint_s: float = 120.0,
+    profile: bool = False,
+    tensorboard: bool = False,
+    report: bool = True,
+    quiet: bool = False,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Trains and scores a member for each fold and seed, and returns what it writes to `out/results.json`.
+
+    With `data=None` it shrinks the config and runs it on simulated recordings. Calling it again resumes the run.
+    Raises `InputError` for bad input. A member that diverges is named in the results, which are then not "complete".
+    `data`, `out` and `cache` may be URLs of buckets. On several hosts, each makes the same call.
+    `overwrite` replaces edited or foreign files that have the names of the run's, but no trained model and no input.
+    """
+    config = load_config(config)
+    if data is None:
+        config, data = config.demo(), config.demo_data(Cache(cache))
+    require_valid(config)
+    experiment = Experiment(
+        as_path(data), folds, seeds, exclude, cache, stack, checkpoint_s, profile, tensorboard, report, quiet, overwrite
+    )
+    return experiment.run({"": config}, as_path(out))[""]

@@ -1,0 +1,168 @@
+"""A finished run or an export, as a model to predict with."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.input_files import stream_files
+from jaxsurg.data.paths import natural
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.evaluation.run_files import run_files
+from jaxsurg.evaluation.runs import fold_and_seed, read_models
+from jaxsurg.methods.base import Method
+from jaxsurg.methods.configs import from_stored
+from jaxsurg.models.network import STATISTICS, DataSpec, Network
+from jaxsurg.pipeline import new_recording
+from jaxsurg.pipeline.members import StoredMember, read_variables
+from jaxsurg.pipeline.prediction import RecordingPredictor
+from jaxsurg.pipeline.streaming import Stream
+from jaxsurg.progress import Log
+from jaxsurg.storage import as_path
+from jaxsurg.training import devices
+from jaxsurg.training.variables import Variables, merged
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The members of a run, whose probabilities are averaged."""
+
+    folder: Path
+    config: Method
+    members: Mapping[str, Any]
+    """The model.json of each member, under a name such as fold-B/seed-0."""
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({name for member in self.members.values() for name in member["classes"]}, key=natural)
+
+    @property
+    def stored_members(self) -> list[StoredMember]:
+        return [
+            StoredMember(self.folder, name, fold_and_seed(name)[0], member["classes"], member.get("temperature", 1.0))
+            for name, member in self.members.items()
+        ]
+
+    @cached_property
+    def network(self) -> Network:
+        """The Flax module of the whole model. Apply it to any member's `variables`."""
+        first = next(iter(self.members.values()))
+        statistics = read_variables(self.config, self.stored_members[0].file(self.config.final_stage)).get(
+            STATISTICS, {}
+        )
+        feature_shape = first.get("feature_shape", ())
+        if first["format"] < 3 and "features" in first["streams"]:
+            feature_shape = statistics["features"]["mean"].shape
+        spec = DataSpec(tuple(first["streams"]), tuple(first["columns"]), tuple(feature_shape))
+        return self.config.build(replace(spec, padded_classes=len(statistics.get("class_mask", range(8)))))
+
+    @cached_property
+    def variables(self) -> dict[str, Variables]:
+        """Each member's Flax variables, by name. Its logits start with the classes in `members[name]["classes"]`."""
+        stages = [*(encoder.trained_in for encoder in self.config.encoders(self.network)), self.config.final_stage]
+        files = {member.name: [member.file(stage) for stage in stages] for member in self.stored_members}
+        loaded = {file: read_variables(self.config, file) for own in files.values() for file in own}
+        return {name: merged(*(loaded[file] for file in own)) for name, own in files.items()}
+
+    @property
+    def can_stream(self) -> bool:
+        return self.config.online and not self.config.predicts_from_a_start
+
+    def input_files(self, streams: Iterable[Path | str | None]) -> list[Path]:
+        """All that predicting a recording from these streams reads, with the rest of the run."""
+        folds = list(dict.fromkeys(member.fold for member in self.stored_members))
+        return [*stream_files([as_path(stream) for stream in streams if stream], folds), *run_files(self.folder)]
+
+    def stream(self, cache: Path | str | None = None) -> Stream:
+        """For a causal model: an object whose `step` takes a frame and a row of kinematics."""
+        if not self.can_stream:
+            raise InputError(f"{self.folder} cannot be streamed. That takes a causal model of video or kinematics.")
+        devices.configure(Cache(cache).folder / "compiled")
+        return Stream(self.config, self.network, self.stored_members, self.classes)
+
+    def export(self, out: Path | str, *, longest_s: float = 3600.0, overwrite: bool = False) -> dict[str, Any]:
+        """As `jaxsurg.export`, for these members."""
+        from jaxsurg.pipeline.export import write_export
+
+        return write_export(self, as_path(out), longest_s, overwrite)
+
+    def predict(
+        self,
+        video: Path | str | None = None,
+        kinematics: Path | str | None = None,
+        features: Path | str | None = None,
+        *,
+        depth: Path | str | None = None,
+        ir: Path | str | None = None,
+        calibration: Path | str | None = None,
+        boxes: Path | str | None = None,
+        start_s: float | None = None,
+        online: bool = False,
+        abstain: float = 0.0,
+        hz: float | None = None,
+        offsets_s: Mapping[str, float] | None = None,
+        cache: Path | str | None = None,
+        quiet: bool = True,
+    ) -> Prediction:
+        """Predicts one recording from the streams that the run was trained on, each a file or a glob of parts.
+
+        An MKV gives whichever of depth and infrared are not named. `hz` is the rate of files that carry no times, if
+        it is not that of training. `start_s` is when the process starts, for a model that names one process, and 0 by
+        default. Nothing of the recording is kept.
+
+        A model that fuses video and kinematics does without either, wholly or in gaps, and marks those steps in
+        `columns`. `online` goes through `stream` where the run allows. Below `abstain`, the label is "-".
+        """
+        files = {"video": video, "kinematics": kinematics, "features": features}
+        files |= {"depth": depth, "ir": ir, "calibration": calibration, "boxes": boxes}
+        log, offsets = Log(quiet), dict(offsets_s or {})
+        if start_s is not None and not (self.config.predicts_from_a_start and 0 <= start_s < np.inf):
+            raise InputError("--start-s is 0 or more, and only for a model that names one process from its start.")
+        if online and not self.config.online:
+            raise InputError(f"{self.folder} looks ahead in time, so it cannot predict --online. Train a causal model.")
+        if not 0 <= abstain <= 1:
+            raise InputError("--abstain is a probability, from 0 to 1.")
+        if start_s:
+            offsets = {name: offsets.get(name, 0.0) - start_s for name in next(iter(self.members.values()))["streams"]}
+        with new_recording.opened(self.folder, self.config, self.members, files, hz, offsets, cache, log) as timeline:
+            (recording,) = timeline.recordings.values()
+            if online and self.can_stream:
+                found = self.stream(cache).replay(timeline)
+            else:
+                predictor = RecordingPredictor(self.network, timeline, log)
+                found = predictor.predict_together(self.stored_members, self.classes, recording.id)
+        gaps = {name: gap for name, gap in recording.gaps.items() if gap.any()}
+        for name, gap in gaps.items():
+            log.say(f"There is no {name} for {gap.sum() / recording.hz:.1f} s, which is predicted without it.")
+        if found.distrusted_s:
+            log.say(f"{found.distrusted_s:.1f} s of video are frozen or unlike any in training, and are left out.")
+        return replace(
+            found,
+            at=found.times + start_s if start_s else found.at,
+            columns={**found.columns, **{f"no_{name}": gap[:: self.config.answer_every] for name, gap in gaps.items()}},
+            least_confidence=abstain,
+            input_files=self.input_files(files.values()),
+        )
+
+
+def load(
+    run: Path | str, fold: str | None = None, seed: int | None = None, config: Method | Path | str | None = None
+) -> Ensemble:
+    """Opens a run or an export, or only its members of one fold or seed. It runs no code from the folder.
+
+    If the run's method, model or backbone is your own, `config` is the config that defines it, or names its file.
+    """
+    stored = read_models(as_path(run))
+    members = {
+        name: member
+        for name, member in stored.members.items()
+        if all(wanted in (None, has) for wanted, has in zip((fold, seed), fold_and_seed(name)))
+    }
+    if not members:
+        raise InputError(f"{run} has no such finished model. It has: {', '.join(stored.members) or 'none'}.")
+    return Ensemble(stored.folder, from_stored(stored.config, stored.folder, config), members)

@@ -1,0 +1,98 @@
+"""An encoder's features of whole recordings, computed once for each set of weights."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsurg.data.recording import VIDEO_STREAMS
+from jaxsurg.methods.base import Encoder
+from jaxsurg.methods.configs import own_code
+from jaxsurg.methods.timeline import Timeline
+from jaxsurg.models.network import Network
+from jaxsurg.pipeline.members import StoredMember, read_variables
+from jaxsurg.progress import Log
+from jaxsurg.storage import digest
+from jaxsurg.training import devices, extraction
+from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.inference import Predictor
+from jaxsurg.training.perturbations import Perturbation
+from jaxsurg.training.stage import Batch
+from jaxsurg.training.variables import Variables
+
+
+def encode(network: Network, name: str, variables: Variables, rows: Mapping[str, Array]) -> Array:
+    """Features as the cache holds them, in float16. Every route to a prediction rounds them alike."""
+    features: Any = network.apply(variables, name, rows, train=False, method="encode")
+    limit = jnp.finfo(jnp.float16).max
+    return features.clip(-limit, limit).astype(jnp.float16)
+
+
+class Features:
+    """One compiled program serves all members. Their recordings' frames must be in the cache."""
+
+    def __init__(
+        self, network: Network, encoder: Encoder, timeline: Timeline, log: Log, hosts: Hosts, target: Any = None
+    ) -> None:
+        self.network, self.encoder, self.timeline = network, encoder, timeline
+        self._log, self._hosts, self._target = log, hosts, target
+        self._files: dict[Path, dict[str, Path]] = {}
+        """For each file of weights, the cache's file of each recording's features."""
+        self._loaded: dict[Path, tuple[str, Variables]] = {}
+        """The last file of weights, with their hash and their copy on the devices."""
+        self._perturbed: dict[tuple[Path, Perturbation], dict[str, np.ndarray]] = {}
+        """The last perturbed features, for members that share a frozen backbone and test recordings."""
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        network, name = self.network, self.encoder.name
+        stores = {stream: self.timeline.store(stream) for stream in self.encoder.reads}
+        per_device = devices.inference_batch(self.encoder.pixels, self._target)
+        return Predictor(
+            lambda variables, rows: encode(network, name, variables, rows), stores, per_device, self._log, self._target
+        )
+
+    def rows(self, recording: str) -> Batch:
+        """The row numbers of what the encoder reads, for each of a recording's answers."""
+        frames = self.encoder.frames_at(self.timeline.steps[recording])
+        return {
+            stream: store.rows(recording, frames if stream in VIDEO_STREAMS else None)
+            for stream, store in self.predictor.stores.items()
+        }
+
+    def _weights(self, file: Path) -> tuple[str, Variables]:
+        if file not in self._loaded:
+            self._loaded.clear()  # The old copy goes first, so that the devices never hold two.
+            variables = read_variables(self.timeline.method, file)
+            self._loaded[file] = digest(variables, own_code(self.network)), self.predictor.place(variables)
+        return self._loaded[file]
+
+    def files(self, member: StoredMember, recordings: Sequence[str]) -> dict[str, Path]:
+        """The cache's file for each recording. Hosts share out the work, so all must ask for any that are new."""
+        weights_file, cache = member.file(self.encoder.trained_in), self.timeline.cache
+        known = self._files.setdefault(weights_file, {})
+        if new := [name for name in recordings if name not in known]:
+            key, variables = self._weights(weights_file)
+            known |= {name: cache.entry("features", digest(key, self.timeline.key(self.encoder, name))) for name in new}
+            title = f"Features for {member.name if self.encoder.trained_in else 'all folds'}"
+            rows = {known[name]: self.rows(name) for name in new}
+            extraction.fill(self.predictor, variables, rows, cache, self._hosts, self._log, title)
+        return {name: known[name] for name in recordings}
+
+    def of(
+        self, member: StoredMember, recordings: Sequence[str], perturbation: Perturbation | None
+    ) -> Mapping[str, Any]:
+        """As `files`. The features of perturbed video are many and soon done with, so they stay in memory."""
+        if perturbation is None or perturbation.stream not in self.encoder.reads:
+            return self.files(member, recordings)
+        weights_file = member.file(self.encoder.trained_in)
+        known = self._perturbed.get((weights_file, perturbation), {})
+        self._perturbed = {(weights_file, perturbation): known}
+        if new := {name: self.rows(name) for name in recordings if name not in known}:
+            variables, hz = self._weights(weights_file)[1], self.timeline.method.data.hz
+            known |= extraction.perturbed(self.predictor, variables, new, perturbation, hz)
+        return {name: known[name] for name in recordings}

@@ -1,0 +1,109 @@
+"""Training any method's members: decode, then for each stage extract what it reads and fit, and then predict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from jaxsurg.data.checks import Checked
+from jaxsurg.data.video.frames import room_for
+from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.methods.base import Method
+from jaxsurg.methods.timeline import Timeline
+from jaxsurg.methods.training_data import TrainingData
+from jaxsurg.pipeline.members import StoredMember, read_variables
+from jaxsurg.pipeline.prediction import RecordingPredictor
+from jaxsurg.storage import digest, read_json, require_space
+from jaxsurg.training import sharing
+from jaxsurg.training.cost import Work, distinct
+from jaxsurg.training.engine import Engine
+from jaxsurg.training.stage import Member, Stage
+
+TEMPERATURE_FILE = "temperature.json"
+CHECKPOINT_COPIES = 9
+"""Two checkpoints and one that is being written, each with the weights and Adam's two moments."""
+
+
+class Job:
+    """Creating it checks what it can, fetches any pretrained weights, and writes nothing into the run."""
+
+    def __init__(self, method: Method, checked: Checked, members: Sequence[Member], engine: Engine) -> None:
+        self.method, self.members, self.engine = method, list(members), engine
+        timeline = Timeline(method, checked.recordings, engine.cache)
+        self.data = TrainingData(checked, timeline, engine.planned or len(members), engine.target)
+        self.network = method.build(self.data.spec, engine.target)
+        self.stages = method.stages(self.network, self.data)
+        self.predictor = RecordingPredictor(self.network, timeline, engine.log, engine.hosts, engine.target)
+        self._encoders = method.encoders(self.network)
+        self._frozen = [encoder.frozen_variables() for encoder in self._encoders if encoder.trained_in is None]
+        self._videos = timeline.videos([stream for encoder in self._encoders for stream in encoder.reads])
+        saving = CHECKPOINT_COPIES * 4 * max(stage.parameter_count for stage in self.stages)
+        require_space(
+            {engine.cache.folder: int(sum(w.size for w in distinct(self.work()))), engine.folder: int(saving)}
+        )
+
+    def work(self) -> Iterator[Work]:
+        """What is left to compute and store. Work that members or runs share has one key."""
+        size, timeline = self.method.frame_size, self.data.timeline
+        for video in self._videos:
+            yield Work(digest(video.key, size), 0, room_for([video], size, self.engine.cache))
+        answers = sum(len(steps) for steps in timeline.steps.values())
+        config = asdict(self.method)
+        for member in self.members:
+            keys = {s.name: s.cache_key(member) or digest(config, s.name, member.name) for s in self.stages}
+            for stage in self.stages:
+                flops = stage.steps(member) * stage.items * stage.flops_per_item
+                yield Work(keys[stage.name], flops, 4 * stage.parameter_count, trains=True)
+            for encoder in self._encoders:
+                key = digest(encoder.settings, keys.get(encoder.trained_in or ""))
+                yield Work(key, answers * encoder.flops, 2 * answers * int(np.prod(encoder.shape)))
+
+    def stored(self, member: Member) -> StoredMember:
+        """Where a member's files are, once it is trained."""
+        file = self.engine.folder / member.name / TEMPERATURE_FILE
+        temperature = read_json(file)["temperature"] if file.exists() else 1.0
+        name, classes = replace(member, run="").name, self.data.targets[member.fold].classes
+        return StoredMember(self.engine.folder / member.run, name, member.fold.name, classes, temperature)
+
+    def feature_files(self, name: str, member: Member, recordings: Sequence[str]) -> Mapping[str, Path]:
+        """The files of the input `name`, which are computed if it is an encoder's. Every host must call it."""
+        recordings = [recording for recording in recordings if recording in self.data.timeline.steps]
+        if name in self.predictor.features:
+            return self.predictor.features[name].files(self.stored(member), recordings)
+        return {i: self.data.checked.recordings[i].features[member.fold.name] for i in recordings}
+
+    def decode(self) -> None:
+        """Puts the frames into the cache, and any frozen backbone's variables into the run."""
+        engine = self.engine
+        sharing.decode(self._videos, self.method.frame_size, engine.cache, engine.hosts, engine.log)
+        engine.keep_frozen(self.members, self._frozen)
+
+    def prepared(self, stage: Stage, members: Sequence[Member]) -> Stage:
+        """Fills the stores that a stage reads, and returns it ready to fit."""
+        self.data.stores.clear()
+        for name in stage.reads:
+            if name in self.predictor.features or name == "features":
+                self.data.add_features(name, {m: self.feature_files(name, m, m.fold.train) for m in members})
+            else:
+                self.data.stores[name] = self.data.timeline.store(name)
+        if stage.starts_from is None:
+            return stage
+        files = {member: self.stored(member).file(stage.starts_from) for member in members}
+        return replace(stage, init=lambda _: {}, init_inputs=lambda member: read_variables(self.method, files[member]))
+
+    def train(self) -> list[Member]:
+        """Returns the members that did not diverge, with all that `predict` needs of them on every host."""
+        self.decode()
+        members = self.members
+        for stage in self.stages:
+            if members:
+                members = self.engine.fit(self.prepared(stage, members), self.data.stores, members)
+        for name in self.predictor.features:
+            for member in members:
+                self.feature_files(name, member, member.fold.held_out)
+        return members
+
+    def predict(self, member: Member) -> Iterator[tuple[str, Prediction]]:
+        """A trained member's predictions of its test and validation recordings."""
+        return self.predictor.predict(self.stored(member), member.fold.held_out)

@@ -1,0 +1,97 @@
+"""A recording that a run has not seen, read as its training data was."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsurg.data.align import align
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.recording import Recording, Source
+from jaxsurg.data.video.depth import RangeVideo
+from jaxsurg.data.video.frames import decode_all, room_for
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.runs import fold_and_seed
+from jaxsurg.methods.base import Method
+from jaxsurg.methods.timeline import Timeline
+from jaxsurg.progress import Log
+from jaxsurg.storage import as_path, require_space
+from jaxsurg.training import devices, stopping
+
+
+def _recording(
+    run: Path,
+    config: Method,
+    members: Mapping[str, Any],
+    files: Mapping[str, Any],
+    hz: float | None,
+    offsets: Mapping[str, float],
+) -> Recording:
+    trained = next(iter(members.values()))["streams"]
+    given = Recording("", "", {name: Source(as_path(path)) for name, path in files.items() if path})
+    used = {name: source for name in trained if (source := given.source(name))}
+    # Beside depth, colour is used only for the shape of its view.
+    helping = {"video", "depth", "calibration"} if {"depth", "ir"} & set(trained) else set()
+    if len(used) < (1 if config.tolerates_gaps(list(trained)) else len(trained)) or any(
+        s not in used.values() for n, s in given.streams.items() if n not in helping
+    ):
+        wanted = " and ".join(f"--{name}" for name in trained)
+        raise InputError(f"{run} was trained on {' and '.join(trained)}, so it takes {wanted}, and no other.")
+    if set(offsets) - set(trained) or not np.isfinite([*offsets.values()]).all() or not (hz is None or 0 < hz < np.inf):
+        raise InputError("An offset is a number of seconds for a stream that the run reads, and --hz is above 0.")
+    several = len({fold_and_seed(member)[0] for member in members}) > 1
+    sources = dict(given.streams)
+    for name, form in ((name, trained[name]) for name in used):
+        if form["per_fold"] and several and "{fold}" not in str(used[name].path):
+            raise InputError(f"Each fold of {run} has its own {name}. Put {{fold}} in the path, or give --fold.")
+        header = form["header"] and tuple(form["header"])
+        source = Source(
+            used[name].path,
+            hz or form["hz"],
+            offsets.get(name, offsets.get("video", 0.0) if name not in given.streams else 0.0),
+            header,
+        )
+        sources[name] = replace(source, half=form["half"], time_last=form["time_last"])
+    return Recording("new", "new", sources)
+
+
+@contextmanager
+def opened(
+    run: Path,
+    config: Method,
+    members: Mapping[str, Any],
+    files: Mapping[str, Any],
+    hz: float | None,
+    offsets: Mapping[str, float],
+    cache: Path | str | None,
+    log: Log,
+) -> Iterator[Timeline]:
+    """A new recording, decoded into a cache that is deleted afterwards, also if a signal stops the process."""
+    first, given = next(iter(members.values())), _recording(run, config, members, files, hz, offsets)
+    data, size = replace(config.data, columns=tuple(first["columns"])), config.frame_size
+    shared, folds = Cache(cache), list(dict.fromkeys(fold_and_seed(member)[0] for member in members))
+    devices.configure(shared.folder / "compiled")
+    with stopping.as_exceptions(keep_handlers=True), shared.scratch() as scratch:
+        streams = [name for name in first["streams"] if given.source(name)]
+        recording = align(
+            given, streams, data, folds, scratch, gaps_allowed=config.tolerates_gaps(list(first["streams"]))
+        )
+        recording.gaps |= {name: np.ones(recording.steps, bool) for name in first["streams"] if name not in streams}
+        for name, video in recording.videos.items():
+            if isinstance(video, RangeVideo) and video.registered != first["streams"][name]["registered"]:
+                views = ("its own camera's view", "the colour camera's")[:: -1 if video.registered else 1]
+                advice = "" if video.registered else " Give its calibration.json with --calibration."
+                recording.problems.append(
+                    f"{video.source.path} is in {views[0]}, and the run learnt {views[1]}.{advice}"
+                )
+        recording = config.for_prediction(recording)
+        if recording.duration_s <= 0 and not recording.problems:
+            recording.problems.append("The recording ends before its start. Check --start-s and the offsets.")
+        if recording.problems:
+            raise InputError("\n".join(recording.problems))
+        require_space({scratch.folder: room_for(recording.videos.values(), size, scratch)})
+        decode_all(recording.videos.values(), size, scratch, log)
+        yield Timeline(config, {recording.id: recording}, scratch)

@@ -1,0 +1,144 @@
+"""From recordings to a member's predictions. Training, `predict` and `robustness` all take this route."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsurg.data.align import Aligned
+from jaxsurg.data.recording import VIDEO_STREAMS
+from jaxsurg.data.store import Store
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.methods.timeline import Timeline
+from jaxsurg.models.network import Inputs, Network
+from jaxsurg.ops.examples import each
+from jaxsurg.pipeline.features import Features
+from jaxsurg.pipeline.members import StoredMember, ensemble_share, read_variables
+from jaxsurg.pipeline.windows import StepOutputs, blend_on_host, predict_window, window_positions
+from jaxsurg.progress import Log
+from jaxsurg.training import devices
+from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.inference import Predictor
+from jaxsurg.training.perturbations import Perturbation
+from jaxsurg.training.stage import Batch
+from jaxsurg.training.variables import Variables
+
+PRESENT = "has_"
+"""In a batch of windows, this and an input's name mark the steps at which that input has data."""
+
+
+def _predict_windows(network: Network, names: Sequence[str], variables: Variables, batch: Batch) -> StepOutputs:
+    inputs = Inputs(
+        {name: batch[name] for name in names}, {name: batch[PRESENT + name] for name in names}, batch["valid"]
+    )
+    return each(partial(predict_window, network, variables), inputs)
+
+
+class RecordingPredictor:
+    """Predicts the recordings of a timeline, whose frames are in the cache, with any members of one run."""
+
+    def __init__(
+        self, network: Network, timeline: Timeline, log: Log, hosts: Hosts | None = None, target: Any = None
+    ) -> None:
+        self.method, self.timeline, self.shapes = timeline.method, timeline, timeline.method.input_shapes(network)
+        self.features = {
+            encoder.name: Features(network, encoder, timeline, log, hosts or Hosts(), target)
+            for encoder in self.method.encoders(network)
+        }
+        lengths = [len(steps) for sequences in timeline.sequences.values() for steps in sequences]
+        self._window = self.method.window_steps(max(lengths, default=1))
+        per_device = 1 if devices.on_cpu(target) else self.method.windows_at_once(self._window)
+        self._windows = Predictor(partial(_predict_windows, network, tuple(self.shapes)), {}, per_device, log, target)
+
+    def _streams_of(self, name: str) -> Sequence[str]:
+        """The recording's streams that the input `name` comes from."""
+        return self.features[name].encoder.reads if name in self.features else (name,)
+
+    def _arrays(
+        self, member: StoredMember, name: str, recordings: Mapping[str, Aligned], perturbation: Any
+    ) -> Mapping[str, Any]:
+        """Each recording's rows of one input. They are empty if the recordings lack its stream."""
+        first, steps = next(iter(recordings.values())), {i: self.timeline.steps[i] for i in recordings}
+        if name in self.features:
+            has_video = all(stream in first.videos for stream in self._streams_of(name) if stream in VIDEO_STREAMS)
+            return self.features[name].of(member, list(recordings), perturbation) if has_video else {}
+        if name != "features":
+            return self.method.tables(recordings, steps).get(name, {})
+        arrays = {i: r.features[member.fold] for i, r in recordings.items() if r.features}
+        if perturbation is not None and perturbation.stream == "video":
+            return {i: perturbation.of_features(i, np.load(file), first.hz) for i, file in arrays.items()}
+        return arrays
+
+    def _store(self, member: StoredMember, name: str, recordings: Mapping[str, Aligned], perturbation: Any) -> Store:
+        # An absent stream gets a row of zeros, which its gaps tell the network to ignore.
+        blank = dict.fromkeys(recordings, np.zeros((1, *self.shapes[name]), np.float32))
+        store = Store(self._arrays(member, name, recordings, perturbation) or blank)
+        if name == "features" and name not in self.features and store.shape[1:] != self.shapes[name]:
+            raise InputError(
+                f"--features has rows of shape {store.shape[1:]}, and the run was trained on {self.shapes[name]}."
+            )
+        return store
+
+    def _window_rows(self, stores: Mapping[str, Store], recording: Aligned, answers: np.ndarray) -> Batch:
+        """The windows of one sequence. Positions past its end repeat its last answer, and are not valid."""
+        positions = window_positions(len(answers), self._window)
+        at = answers.take(positions, mode="clip")
+        batch = {name: store.rows(recording.id, at) for name, store in stores.items()}
+        for name in stores:
+            is_missing = np.any([recording.missing(stream, self.method.online) for stream in self._streams_of(name)], 0)
+            batch[PRESENT + name] = ~is_missing[self.timeline.steps[recording.id][at]]
+        return batch | {"valid": positions < len(answers)}
+
+    def outputs(
+        self, member: StoredMember, names: Sequence[str], perturbation: Perturbation | None = None
+    ) -> Iterator[tuple[str, StepOutputs]]:
+        """A member's outputs at each answer of some recordings, after any prior and before its temperature."""
+        recordings = {name: self.timeline.recordings[name] for name in names if name in self.timeline.steps}
+        if perturbation is not None:
+            recordings = {name: perturbation.of_kinematics(recording) for name, recording in recordings.items()}
+        variables = read_variables(self.method, member.file(self.method.final_stage))
+        sequences = {name: self.timeline.answers_by_sequence(name) for name in names}
+        windows: Iterator[StepOutputs] = iter(())
+        if recordings:
+            stores = {name: self._store(member, name, recordings, perturbation) for name in self.shapes}
+            rows = [self._window_rows(stores, r, answers) for i, r in recordings.items() for answers in sequences[i]]
+            batches = self._windows.reading(stores)(variables, jax.tree.map(lambda *x: np.concatenate(x), *rows))
+            windows = (StepOutputs(*window) for batch in batches for window in zip(*batch))
+        for name in names:
+            parts = [blend_on_host(windows, len(answers), self._window) for answers in sequences[name]]
+            if prior := self.method.smoother(variables):
+                parts = [x._replace(probabilities=prior.sequence(x.probabilities, self.method.online)) for x in parts]
+            no_answers = StepOutputs(np.zeros((0, len(member.classes))), np.zeros((0, 0)), np.zeros((0, 1)))
+            yield name, jax.tree.map(lambda *x: np.concatenate(x), *parts) if parts else no_answers
+
+    def _prediction(
+        self, name: str, classes: Sequence[str], members: Sequence[StoredMember], outputs: Sequence[StepOutputs]
+    ) -> Prediction:
+        hz = self.method.data.hz / self.method.answer_every
+        shares = [
+            ensemble_share(x.probabilities, m.temperature, m.places(classes), len(members))
+            for m, x in zip(members, outputs)
+        ]
+        attention = np.mean([x.attention for x in outputs], 0)
+        is_rejected = np.any([x.video_rejected[:, 0] > 0.5 for x in outputs], 0)
+        prediction = Prediction(hz, classes, sum(shares[1:], shares[0]), attention)
+        return self.method.annotate(
+            replace(prediction, distrusted_s=is_rejected.sum() / hz), self.timeline.sequences[name]
+        )
+
+    def predict(
+        self, member: StoredMember, names: Sequence[str], perturbation: Perturbation | None = None
+    ) -> Iterator[tuple[str, Prediction]]:
+        """One member's prediction of each of some recordings."""
+        for name, outputs in self.outputs(member, names, perturbation):
+            yield name, self._prediction(name, member.classes, [member], [outputs])
+
+    def predict_together(self, members: Sequence[StoredMember], classes: Sequence[str], name: str) -> Prediction:
+        """The mean of several members' predictions of one recording."""
+        return self._prediction(
+            name, classes, members, [dict(self.outputs(member, [name]))[name] for member in members]
+        )

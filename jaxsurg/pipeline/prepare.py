@@ -1,0 +1,42 @@
+"""Decoding a dataset ahead of training, on a machine that needs no accelerator."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxsurg.data import prepared
+from jaxsurg.data.cache import Cache
+from jaxsurg.data.checks import check_dataset
+from jaxsurg.data.readers import open_dataset
+from jaxsurg.data.video.frames import decode_all, room_for
+from jaxsurg.methods.base import Method
+from jaxsurg.methods.configs import load_config, require_valid
+from jaxsurg.progress import Log
+from jaxsurg.storage import require_space
+
+
+def prepare(
+    config: Method | str | Path,
+    data: Path | str,
+    cache: Path | str,
+    *,
+    exclude: Sequence[str] = (),
+    quiet: bool = False,
+) -> str:
+    """Checks a dataset, and puts all that `config` reads of it into `cache`, which may be on a bucket.
+
+    Returns the name to give as `data` when training from that cache, where the dataset's own files need not be.
+    """
+    config = load_config(config)
+    require_valid(config)
+    store = Cache(cache)
+    checked = check_dataset(open_dataset(data, config.data).without(exclude), config.data, store)
+    checked.require_sound()
+    videos = [video for recording in checked.recordings.values() for video in recording.videos.values()]
+    size = config.frame_size
+    missing = [video for video in videos if not store.has(video.entry(size, store))]
+    require_space({store.folder: room_for(missing, size, store)})
+    decode_all(missing, size, store, Log(quiet))
+    for video in videos:
+        store.publish(video.entry(size, store))
+    prepared.store(checked, config.data, store)
+    return checked.dataset.path.resolve().name

@@ -1,0 +1,82 @@
+"""RUN/features: the encoders' features as a manifest dataset. A fold's backbones never saw its test labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jaxsurg.data.checks import Checked, folds_of
+from jaxsurg.data.config import DataConfig
+from jaxsurg.data.input_files import dataset_files
+from jaxsurg.data.labels import write_labels
+from jaxsurg.data.readers.manifest import SIMULATED_MARK
+from jaxsurg.data.recording import Fold
+from jaxsurg.errors import InputError
+from jaxsurg.outputs import OutputFolder
+from jaxsurg.pipeline.job import Job
+from jaxsurg.storage import write_array, write_text
+from jaxsurg.training.run_folder import is_run
+from jaxsurg.training.stage import Member
+
+COLUMNS = ["id", "group", "split", "hz", "features", "labels"]
+
+
+def _all_folds(data: Checked, config: DataConfig) -> tuple[Fold, ...]:
+    """Those that this command trains, and any that a later one may add."""
+    folds, recordings = folds_of(data.dataset, config, None)
+    if len(folds) > 1 and Counter(i for fold in folds for i in fold.test) != Counter(r.id for r in recordings):
+        raise InputError("save_features needs one fold, or folds that between them test each recording once.")
+    return folds
+
+
+def _description_files(data: Checked) -> list[str]:
+    return ["manifest.csv", *(f"labels/{name}.csv" for name in data.recordings)]
+
+
+def _output(run: Path, data: Checked, inputs: Sequence[Path], overwrite: bool) -> OutputFolder:
+    """The manifest and the labels. An earlier release kept no record of them, and is known by its manifest's header."""
+    manifest = run / "features" / "manifest.csv"
+    is_ours = manifest.is_file() and manifest.read_bytes().startswith(",".join(COLUMNS).encode() + b"\n")
+    earlier = _description_files(data) if is_ours and any(run.glob("fold-*")) else []
+    return OutputFolder(run / "features", "features", inputs, overwrite, earlier)
+
+
+def require_replaceable(run: Path, data: Checked, config: DataConfig, overwrite: bool) -> None:
+    """In a new run the arrays are checked as well. Later, any that are there are the run's own."""
+    _all_folds(data, config)
+    inputs = dataset_files(data.dataset, [fold.name for fold in data.folds])
+    names = _description_files(data)
+    if not is_run(run):
+        names += [f"fold-{fold.name}/{name}.npy" for fold in data.folds for name in data.recordings]
+    _output(run, data, inputs, overwrite).require_replaceable(names)
+
+
+def _describe(run: Path, data: Checked, folds: Sequence[Fold], hz: float, overwrite: bool) -> None:
+    """Writes the manifest, with the run's own folds, and the labels."""
+    tested, lone, rows = {i: fold.name for fold in folds for i in fold.test}, len(folds) == 1, []
+    with _output(run, data, (), overwrite).replacing(keep_previous=True) as staged:
+        for name, r in data.recordings.items():
+            write_labels(staged / "labels" / f"{name}.csv", r.labels)
+            split = ("test" if name in tested else "train") if lone else tested[name]
+            files = f"fold-{folds[0].name if lone else '{fold}'}/{name}.npy", f"labels/{name}.csv"
+            rows.append((name, r.group, split, hz, *files))
+        table = pd.DataFrame(rows, columns=COLUMNS)
+        write_text(staged / "manifest.csv", table.to_csv(index=False, lineterminator="\n"))
+    if data.dataset.simulated:
+        write_text(run / "features" / SIMULATED_MARK, "These features are of simulated recordings.\n")
+
+
+def save(job: Job, members: Sequence[Member]) -> None:
+    """Writes arrays of (time, encoder, channel), from the members with the lowest seed. Every host must call it."""
+    method, data, engine = job.method, job.data.checked, job.engine
+    for run in {member.run for member in members if engine.hosts.leads}:
+        hz = method.data.hz / method.answer_every
+        _describe(engine.folder / run, data, _all_folds(data, method.data), hz, engine.overwrite)
+    for member in (member for member in members if member.seed == min(other.seed for other in members)):
+        recordings = member.fold.train + member.fold.held_out
+        by_encoder = [job.feature_files(name, member, recordings) for name in job.predictor.features]
+        for name in engine.hosts.share(recordings):
+            stacked = np.stack([np.load(files[name]) for files in by_encoder], 1)
+            write_array(engine.folder / member.run / "features" / f"fold-{member.fold.name}" / f"{name}.npy", stacked)

@@ -1,0 +1,177 @@
+"""A causal model that is given one step at a time."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsurg.data import video
+from jaxsurg.data.recording import VIDEO_STREAMS
+from jaxsurg.errors import InputError
+from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.methods.base import Method
+from jaxsurg.methods.timeline import Timeline
+from jaxsurg.models.network import Inputs, Network
+from jaxsurg.models.streaming import STREAM
+from jaxsurg.pipeline.features import encode
+from jaxsurg.pipeline.members import StoredMember, ensemble_share, read_variables
+from jaxsurg.pipeline.windows import predict_window
+from jaxsurg.training.variables import Variables
+
+
+def advance(network: Network, variables: Variables, state: Any, inputs: Inputs) -> tuple[Array, Any]:
+    """The probabilities of the next steps of a network that keeps its state, and its state after them."""
+    outputs, changed = network.apply(variables | {STREAM: state}, inputs, train=False, mutable=STREAM)
+    return jax.nn.softmax(outputs.logits), changed[STREAM]
+
+
+def step_inputs(shapes: Mapping[str, tuple[int, ...]], rows: Mapping[str, Any]) -> Inputs:
+    """A sequence of one step, from each input's row. An input without a row, or with a NaN, has a gap."""
+    streams: dict[str, Any] = {}
+    present: dict[str, Any] = {}
+    for name, shape in shapes.items():
+        row = np.full(shape, np.nan, np.float32) if rows.get(name) is None else np.asarray(rows[name], np.float32)
+        if row.size != np.prod(shape):
+            raise InputError(f"A step's {name} has the shape {row.shape}, and the run was trained on {shape}.")
+        present[name] = np.full(1, np.isfinite(row).all())
+        streams[name] = np.where(present[name][0], row.reshape(1, *shape), np.float32(0))
+    return Inputs(streams, present, cast(Array, np.ones(1, bool)))
+
+
+def initial_state(network: Network, variables: Variables, example: Inputs) -> Any:
+    """What a network that keeps its state remembers before the first step."""
+    shapes = jax.eval_shape(partial(advance, network), variables, {}, example)[1]
+    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+
+
+class Stream:
+    """Call `step` `hz` times for each second of the recording. The members' probabilities are averaged."""
+
+    def __init__(
+        self, method: Method, network: Network, members: Sequence[StoredMember], classes: Sequence[str]
+    ) -> None:
+        self.hz, self.classes, self.columns = method.data.hz, classes, network.spec.columns
+        self._method, self._network, self._members = method, network, members
+        self._encoders, self._shapes = method.encoders(network), method.input_shapes(network)
+        self._encode = jax.jit(partial(encode, network), static_argnums=0)
+        self._advance, self._predict = jax.jit(partial(advance, network)), jax.jit(partial(predict_window, network))
+        stages = [method.final_stage, *(encoder.trained_in for encoder in self._encoders)]
+        self._variables = {
+            file: jax.device_put(read_variables(method, file)) for file in {m.file(s) for m in members for s in stages}
+        }
+        self.reset()
+        # A first step compiles everything now, and not in the middle of an operation.
+        blank = {name: np.zeros((*method.frame_size, 1), np.uint16) for name in ("depth", "ir")}
+        self.step(np.zeros((*method.frame_size, 3), np.uint8), **blank)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets all steps, for a new recording."""
+        clip_length = max((encoder.clip_length or 1 for encoder in self._encoders), default=1)
+        self._frames = {stream: deque[np.ndarray](maxlen=clip_length) for e in self._encoders for stream in e.reads}
+        self._step_count, self._answer = 0, np.full(len(self.classes), 1 / len(self.classes), np.float32)
+        variables = [self._variables[member.file(self._method.final_stage)] for member in self._members]
+        self._priors = [self._method.smoother(jax.device_get(each)) for each in variables]
+        example, keeps_state = step_inputs(self._shapes, {}), self._network.keeps_state
+        self._states: list[Any] = [
+            initial_state(self._network, each, example) if keeps_state else [] for each in variables
+        ]
+
+    def _sized(self, stream: str, frame: Any) -> np.ndarray:
+        size = tuple(self._method.frame_size)
+        if stream != "video":
+            if np.shape(frame)[:2] != size or np.size(frame) != np.prod(size):
+                raise InputError(
+                    f"A step's {stream} has the shape {np.shape(frame)}, and the run was trained on {size}."
+                )
+            return np.asarray(frame, np.uint16).reshape(*size, 1)
+        if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
+            raise InputError("A frame is a NumPy array of uint8 RGB values, of (height, width, 3).")
+        return frame if frame.shape[:2] == size else video.resized(frame, size)
+
+    def _remember(self, frames: Mapping[str, Any]) -> None:
+        """Keeps each stream's last frames. Over a gap the frame before holds, unless the model can do without."""
+        for stream, recent in self._frames.items():
+            if frames[stream] is not None:
+                recent.append(np.array(self._sized(stream, frames[stream])))
+            elif self._method.tolerates_gaps(self._network.spec.streams):
+                recent.clear()
+            elif recent:
+                recent.append(recent[-1])
+
+    def _features(self) -> dict[tuple[str, Any], Array]:
+        """Each encoder's features of the last frames, for each file of weights that the members have for it."""
+        features = {}
+        for encoder in self._encoders:
+            if all(recent := [self._frames[stream] for stream in encoder.reads]):
+                rows = {
+                    s: np.array(x)[encoder.frames_at(np.array([len(x) - 1]))] for s, x in zip(encoder.reads, recent)
+                }
+                for file in {member.file(encoder.trained_in) for member in self._members}:
+                    features[encoder.name, file] = self._encode(encoder.name, self._variables[file], rows)
+        return features
+
+    def _member_step(self, number: int, inputs: Inputs) -> np.ndarray:
+        variables = self._variables[self._members[number].file(self._method.final_stage)]
+        if self._network.keeps_state:
+            probabilities, self._states[number] = self._advance(variables, self._states[number], inputs)
+            return np.asarray(probabilities)[0]
+        # Any other causal network sees its whole past again. That is padded to a power of two, to compile seldom.
+        (past := self._states[number]).append(inputs)
+        padding = [Inputs(inputs.streams, inputs.present, ~inputs.valid)] * (
+            max(64, 1 << (len(past) - 1).bit_length()) - len(past)
+        )
+        sequence = jax.tree.map(lambda *x: np.concatenate(x), *past, *padding)
+        return np.asarray(self._predict(variables, sequence).probabilities)[len(past) - 1]
+
+    def step(
+        self, frame: Any = None, kinematics: Any = None, *, features: Any = None, depth: Any = None, ir: Any = None
+    ) -> np.ndarray:
+        """The probability of each of `classes`, now. A model that answers at a lower rate repeats its last answer.
+
+        `frame` is RGB of any size, and `kinematics` has the values of `columns`. `depth` and `ir` are 16-bit frames
+        as the cache would hold them. Ready-made `features` may be given by fold. None, or any NaN, is a gap.
+        """
+        self._remember({"video": frame, "depth": depth, "ir": ir})
+        self._step_count += 1
+        if (self._step_count - 1) % self._method.answer_every:
+            return self._answer
+        encoded, self._answer = self._features(), np.zeros(len(self.classes), np.float32)
+        for number, (member, prior) in enumerate(zip(self._members, self._priors)):
+            rows = {
+                "kinematics": kinematics,
+                "features": features[member.fold] if isinstance(features, Mapping) else features,
+            }
+            rows |= {e.name: encoded.get((e.name, member.file(e.trained_in))) for e in self._encoders}
+            probabilities = self._member_step(number, step_inputs(self._shapes, rows))
+            if prior is not None:
+                probabilities = prior.step(probabilities)
+            self._answer += ensemble_share(
+                probabilities[None], member.temperature, member.places(self.classes), len(self._members)
+            )[0]
+        return self._answer
+
+    def replay(self, timeline: Timeline) -> Prediction:
+        """Steps through the one recording of a timeline, whose frames are in the cache."""
+        (recording,) = timeline.recordings.values()
+        arrays = {stream: timeline.store(stream).part(0) for stream in VIDEO_STREAMS if stream in recording.videos}
+        features = {fold: np.load(file) for fold, file in recording.features.items()}
+        is_missing = {name: recording.missing(name, causal=True) for name in (*VIDEO_STREAMS, "kinematics", "features")}
+
+        def row(stream: str, rows: Any, step: int) -> Any:
+            return None if rows is None or is_missing[stream][step] else rows[min(step, len(rows) - 1)]
+
+        answers = []
+        for step in range(recording.steps):
+            frame, depth, ir = (row(stream, arrays.get(stream), step) for stream in VIDEO_STREAMS)
+            by_fold = {fold: row("features", rows, step) for fold, rows in features.items()} or None
+            answers.append(
+                self.step(frame, row("kinematics", recording.kinematics, step), features=by_fold, depth=depth, ir=ir)
+            )
+        probabilities = np.array(answers[:: self._method.answer_every])
+        return Prediction(self.hz / self._method.answer_every, self.classes, probabilities, probabilities[:, :0])
