@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
-from jaxsurg.pipeline.ensemble import Model
+from jaxsurg.pipeline.ensemble import Ensemble
 from tests.fixtures.make_format2 import FOLDER
 from tests.helpers import ROOT, edit
 
@@ -47,7 +47,7 @@ def status_of(command):
     ],
 )
 def test_predict_refuses_before_it_predicts(study, monkeypatch, capsys, options, cause):
-    monkeypatch.delattr(Model, "predict")
+    monkeypatch.delattr(Ensemble, "predict")
     before = snapshot(study)
     assert status_of(f"predict run --kinematics pegs/A1_k*.csv {options}") == 2
     assert cause in capsys.readouterr().err

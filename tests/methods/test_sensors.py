@@ -87,6 +87,7 @@ def test_clip_features_feed_the_temporal_model(study, tmp_path):
 def test_a_depth_run_touches_no_colour_and_first_adapts_only_its_early_layers(rooms, tmp_path, monkeypatch):
     monkeypatch.delattr(video_files, "decode")
     options = "--data.streams depth --data.view surgical --clips.backbone resnet50 --clips.narrowing 16"
+    options += " --training.per_video 12"
     config = demo(
         f"{options} --training.adapt_epochs 1 --training.whole_epochs 1 --training.per_video 12 --training.adapt.weight_decay 0"
     )

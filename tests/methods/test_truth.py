@@ -7,8 +7,8 @@ import pytest
 
 import jaxsurg
 from jaxsurg import InputError
-from jaxsurg.methods.grad.job import GradJob
 from jaxsurg.methods.sweep import Sweep
+from jaxsurg.pipeline.job import Job
 from jaxsurg.training.sharing import open_checked
 from tests.fixtures.make_format2 import FOLDER
 from tests.helpers import ROOT, edit, tiny
@@ -23,7 +23,7 @@ def run_and_data(request, tmp_path, monkeypatch):
         run, data = request.getfixturevalue("trained")
     else:
         run, data = STORED[request.param], ROOT / "tests/fixtures/format1/pegs"
-    monkeypatch.delattr(GradJob, "run")
+    monkeypatch.delattr(Job, "train")
     return shutil.copytree(run, tmp_path / "run"), shutil.copytree(data, tmp_path / "pegs")
 
 
