@@ -53,7 +53,7 @@ def files(request, tmp_path, monkeypatch, page):
     Path("configs").symlink_to(ROOT / "configs")
     Path("X3D_M.pyth").touch()
     Path("my_config.py").write_text((ROOT / "configs/grad.py").read_text())
-    if page.stem in ("robustness", "export", "scores"):
+    if page.stem in ("robustness", "export", "scores", "extending"):
         run = request.getfixturevalue("trained")[0]
         for name in ("runs/suturing", "runs/a", "runs/b"):
             shutil.copytree(run, name)

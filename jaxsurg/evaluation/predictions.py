@@ -2,10 +2,9 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -92,18 +91,6 @@ class Prediction:
         """Writes the CSV file whatever is there, which is right for a run's own files."""
         with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             file.writelines(self.lines())
-
-
-def averaged(predictions: Iterable[Prediction], classes: Sequence[str]) -> Prediction:
-    """Of several models, each of which may know only some of `classes`."""
-    total: Any = 0
-    attention: Any = 0
-    count = 0
-    for each in predictions:
-        placed = np.zeros((len(each.probabilities), len(classes)), np.float32)
-        placed[:, [classes.index(name) for name in each.classes]] = each.probabilities
-        total, attention, count = total + placed, attention + each.attention, count + 1
-    return replace(each, classes=classes, probabilities=total / count, attention=attention / count)
 
 
 def read_probabilities(path: Path) -> pd.DataFrame:

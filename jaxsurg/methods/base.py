@@ -1,5 +1,6 @@
 """What a method tells the pipeline. A method is its config: a frozen dataclass that inherits from `Method`."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,6 @@ from jaxsurg.data.simulators.folder import demo_dataset
 from jaxsurg.data.simulators.pegs import simulate
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
-from jaxsurg.methods.windows import window_steps
 from jaxsurg.models.network import DataSpec, Network
 from jaxsurg.models.prior import TransitionPrior
 from jaxsurg.training import devices
@@ -25,6 +25,22 @@ from jaxsurg.training.variables import Variables
 
 if TYPE_CHECKING:
     from jaxsurg.methods.training_data import TrainingData
+
+WHOLE_SEQUENCE_MULTIPLE = 64
+"""Whole sequences are padded to a multiple of this, so that similar lengths share a compiled program."""
+
+
+def round_up(count: float, multiple: int) -> int:
+    return math.ceil(count / multiple) * multiple
+
+
+def window_steps(window_s: float | None, hz: float, longest: float) -> int:
+    """The steps in a window: those of `window_s`, or enough for the `longest` sequence if that is fewer."""
+    whole = round_up(longest, WHOLE_SEQUENCE_MULTIPLE)
+    if window_s is None:
+        return whole
+    # Encoder-decoder TCNs halve the length three times.
+    return min(round_up(max(round(window_s * hz), 1), 8), whole)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +84,8 @@ class Method(ABC):
     cpu_hint: ClassVar[str] = "Fewer --folds would shorten it."
     data: DataConfig
     precision: devices.Precision = "auto"
+    save_features: bool = False
+    """Whether a run also holds its encoders' features, as a dataset of their own."""
 
     # The model and its training.
 
@@ -151,7 +169,7 @@ class Method(ABC):
         """Adds any further columns to a recording's prediction."""
         return prediction
 
-    # Scores, further outputs, and the demo.
+    # Scores and the demo.
 
     def scored(self, recording: Aligned) -> Segments:
         """The labels that its predictions of a recording are scored against."""
@@ -160,11 +178,6 @@ class Method(ABC):
     def summary(self, run: Run, side: str) -> dict[str, Any]:
         """What replaces or joins the scores by recording in results.json, for "test" or "validation"."""
         return {}
-
-    @property
-    def saves_features(self) -> bool:
-        """Whether a run also holds its encoders' features, as a dataset of their own."""
-        return False
 
     def demo(self) -> Self:
         """A version that is small enough for two cores, and needs no download."""

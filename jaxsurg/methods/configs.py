@@ -1,10 +1,11 @@
 """Finding a config by file or name, checking it, and rebuilding the one that a run has stored."""
 
 import dataclasses
-import inspect
-import runpy
+import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jaxsurg
@@ -29,8 +30,12 @@ def load_file(name: str | Path, kind: str, function: str, wanted: Any) -> Any:
     path, noun = Path(name) if Path(name).is_file() else shipped(kind).get(str(name)), function.removeprefix("get_")
     if path is None:
         raise InputError(f"{name} is neither a file nor a shipped {noun} ({', '.join(shipped(kind))}).")
+    # The file becomes a module, since its classes' options and docstrings are later looked up through their module.
+    module = ModuleType(f"config_{digest(str(path.resolve()))}")
+    module.__file__, sys.modules[module.__name__] = str(path.resolve()), module
     try:
-        found = runpy.run_path(str(path)).get(function, lambda: None)()
+        exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
+        found = getattr(module, function, lambda: None)()
     except Exception as error:
         raise InputError(f"{path} failed with {type(error).__name__}: {error}") from error
     if not isinstance(found, wanted):
@@ -57,11 +62,17 @@ def _own_classes(tree: Any) -> list[type]:
 
 
 def own_code(tree: Any) -> str:
-    """A hash of the files that define the user's classes in a config or module, so that an edit clears the cache."""
-    functions = [inspect.unwrap(x) for own in _own_classes(tree) for x in vars(own).values() if inspect.isfunction(x)]
-    files = sorted({Path(function.__code__.co_filename) for function in functions})
-    texts = [file.read_text("utf-8") for file in files if file.is_file()]
-    return digest([own.__name__ for own in _own_classes(tree)], texts)
+    """A hash of the files that define the user's classes in a config or module, so that an edit clears the cache.
+
+    A class without a file, as in a notebook, shares nothing with any other definition.
+    """
+    files = {own: Path(getattr(sys.modules.get(own.__module__), "__file__", "")) for own in _own_classes(tree)}
+    return digest(
+        [
+            (own.__name__, file.read_text("utf-8") if file.is_file() else [os.getpid(), id(own)])
+            for own, file in files.items()
+        ]
+    )
 
 
 def to_stored(config: Method) -> dict[str, Any]:
@@ -73,14 +84,16 @@ def to_stored(config: Method) -> dict[str, Any]:
 def from_stored(stored: Mapping[str, Any], folder: Path, given: Method | str | Path | None) -> Method:
     """A run's config. It runs no code from the run, so the user's own classes come from the config that is `given`."""
     template = None if given is None else load_config(given)
-    if template is None or template.method != stored["method"]:
-        # A shipped config of a method has the method's name.
+    # Formats 1 and 2 did not record which classes were the user's own.
+    may_have_own_classes = OWN_CLASSES in stored or stored["format"] < 3
+    if template is None or template.method != stored["method"] or not may_have_own_classes:
+        # Each of the package's methods has a shipped config of the same name.
         template = load_config(shipped()[stored["method"]]) if stored["method"] in shipped() else None
     expected = {} if template is None else to_stored(template)
     has_unknown_options = bool(set(stored) - set(expected) - {"format"})
     has_other_classes = stored["format"] > 2 and stored.get(OWN_CLASSES) != expected.get(OWN_CLASSES)
     if template is None or has_unknown_options or has_other_classes:
-        classes = " and ".join(stored.get(OWN_CLASSES, ["jaxsurg's own classes"]))
+        classes = " and ".join(stored.get(OWN_CLASSES, ["classes that jaxsurg does not have"]))
         raise InputError(
             f"{folder} is a run of {stored['method']}, made with {classes}. Give the file that defines its config "
             "with --config."

@@ -46,9 +46,3 @@ class Timeline:
         videos = self.recordings[recording].videos
         inputs = [videos[s].key if s in VIDEO_STREAMS else self.tables[s][recording] for s in encoder.reads]
         return digest(encoder.name, encoder.settings, self.method.frame_size, self.steps[recording], inputs)
-
-    def ready_made_features(self, recording: str, fold: str) -> np.ndarray | None:
-        """Mapped from the cache, with a row for each answer."""
-        if not (files := self.recordings[recording].features):
-            return None
-        return np.load(files[fold], mmap_mode="r")[:: self.method.answer_every]

@@ -13,10 +13,9 @@ from jaxsurg.data.checks import Checked
 from jaxsurg.data.recording import Fold
 from jaxsurg.data.store import Store
 from jaxsurg.errors import InputError
-from jaxsurg.methods.base import Encoder
+from jaxsurg.methods.base import Encoder, round_up
 from jaxsurg.methods.configs import own_code
 from jaxsurg.methods.timeline import Timeline
-from jaxsurg.methods.windows import round_up
 from jaxsurg.models.network import DataSpec
 from jaxsurg.storage import digest
 from jaxsurg.training.devices import Devices

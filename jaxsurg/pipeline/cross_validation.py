@@ -79,7 +79,7 @@ class Experiment:
         ]
         finished = hosts.from_lead(lambda: [results.is_finished(engine.folder, member) for member in members])
         pending, engine.planned = [member for member, done in zip(members, finished) if not done], len(members)
-        if config.saves_features and pending:
+        if config.save_features and pending:
             for run in configs:
                 saved_features.require_replaceable(engine.folder / run, data, config.data, engine.overwrite)
         return data, members, pending, Job(config, data, pending, engine) if pending else None
@@ -121,7 +121,7 @@ class Experiment:
                     calibrate(config, data, pending, engine)
                 if job:
                     trained = job.train()
-                    if config.saves_features:
+                    if config.save_features:
                         saved_features.save(job, trained)
                     for member in hosts.share(trained):
                         results.save_member(job, member)

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.input_files import stream_files
-from jaxsurg.data.paths import natural
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.run_files import run_files
@@ -19,7 +19,7 @@ from jaxsurg.methods.base import Method
 from jaxsurg.methods.configs import from_stored
 from jaxsurg.models.network import STATISTICS, DataSpec, Network
 from jaxsurg.pipeline import new_recording
-from jaxsurg.pipeline.members import StoredMember, read_variables
+from jaxsurg.pipeline.members import StoredMember, classes_of, read_variables
 from jaxsurg.pipeline.prediction import RecordingPredictor
 from jaxsurg.pipeline.streaming import Stream
 from jaxsurg.progress import Log
@@ -39,7 +39,7 @@ class Ensemble:
 
     @property
     def classes(self) -> list[str]:
-        return sorted({name for member in self.members.values() for name in member["classes"]}, key=natural)
+        return classes_of(self.stored_members)
 
     @property
     def stored_members(self) -> list[StoredMember]:
@@ -66,7 +66,7 @@ class Ensemble:
         """Each member's Flax variables, by name. Its logits start with the classes in `members[name]["classes"]`."""
         stages = [*(encoder.trained_in for encoder in self.config.encoders(self.network)), self.config.final_stage]
         files = {member.name: [member.file(stage) for stage in stages] for member in self.stored_members}
-        loaded = {file: read_variables(self.config, file) for own in files.values() for file in own}
+        loaded = {file: jax.device_put(read_variables(self.config, file)) for own in files.values() for file in own}
         return {name: merged(*(loaded[file] for file in own)) for name, own in files.items()}
 
     @property
@@ -83,7 +83,7 @@ class Ensemble:
         if not self.can_stream:
             raise InputError(f"{self.folder} cannot be streamed. That takes a causal model of video or kinematics.")
         devices.configure(Cache(cache).folder / "compiled")
-        return Stream(self.config, self.network, self.stored_members, self.classes)
+        return Stream(self.config, self.network, self.stored_members)
 
     def export(self, out: Path | str, *, longest_s: float = 3600.0, overwrite: bool = False) -> dict[str, Any]:
         """As `jaxsurg.export`, for these members."""
@@ -134,8 +134,9 @@ class Ensemble:
             if online and self.can_stream:
                 found = self.stream(cache).replay(timeline)
             else:
-                predictor = RecordingPredictor(self.network, timeline, log)
-                found = predictor.predict_together(self.stored_members, self.classes, recording.id)
+                ((_, found),) = RecordingPredictor(self.network, timeline, log).predict(
+                    self.stored_members, [recording.id]
+                )
         gaps = {name: gap for name, gap in recording.gaps.items() if gap.any()}
         for name, gap in gaps.items():
             log.say(f"There is no {name} for {gap.sum() / recording.hz:.1f} s, which is predicted without it.")

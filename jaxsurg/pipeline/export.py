@@ -80,7 +80,7 @@ def write_export(model: Ensemble, out: Path, longest_s: float, overwrite: bool) 
         raise InputError("--longest-s is above 0, and at most 24 hours.")
     if len(folds) > 1 and any(stream["per_fold"] for stream in first["streams"].values()):
         raise InputError(f"Each fold of {model.folder} has its own ready-made features, so choose one with --fold.")
-    function = PortableFunction(model.config, model.network, model.stored_members, model.classes, longest_s)
+    function = PortableFunction(model.config, model.network, model.stored_members, longest_s)
     origin = next((f for f in (model.folder / "results.json", model.folder / EXPORT_FILE) if f.exists()), None)
     about = {
         "format": FORMAT,

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.video.frames import room_for
+from jaxsurg.errors import InputError
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.timeline import Timeline
@@ -34,6 +35,8 @@ class Job:
         self.data = TrainingData(checked, timeline, engine.planned or len(members), engine.target)
         self.network = method.build(self.data.spec, engine.target)
         self.stages = method.stages(self.network, self.data)
+        if "features" in checked.streams and method.answer_every > 1:
+            raise InputError(f"{checked.dataset.path} has ready-made features, which need an answer at every step.")
         self.predictor = RecordingPredictor(self.network, timeline, engine.log, engine.hosts, engine.target)
         self._encoders = method.encoders(self.network)
         self._frozen = [encoder.frozen_variables() for encoder in self._encoders if encoder.trained_in is None]
@@ -106,4 +109,4 @@ class Job:
 
     def predict(self, member: Member) -> Iterator[tuple[str, Prediction]]:
         """A trained member's predictions of its test and validation recordings."""
-        return self.predictor.predict(self.stored(member), member.fold.held_out)
+        return self.predictor.predict([self.stored(member)], member.fold.held_out)

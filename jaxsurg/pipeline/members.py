@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
+from jaxsurg.data.paths import natural
 from jaxsurg.evaluation.calibration import tempered
 from jaxsurg.methods import format2
 from jaxsurg.methods.base import Method
@@ -44,6 +45,10 @@ class StoredMember:
     def places(self, classes: Sequence[str]) -> np.ndarray:
         """For each of an ensemble's `classes`, the place of its logit in this member, or -1 if it has none."""
         return np.array([self.classes.index(name) if name in self.classes else -1 for name in classes])
+
+
+def classes_of(members: Sequence[StoredMember]) -> list[str]:
+    return sorted({name for member in members for name in member.classes}, key=natural)
 
 
 def ensemble_share(probabilities: Any, temperature: Any, places: Any, member_count: int) -> Any:

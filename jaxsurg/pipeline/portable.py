@@ -16,7 +16,7 @@ from jaxsurg.data.recording import VIDEO_STREAMS
 from jaxsurg.methods.base import Encoder, Method
 from jaxsurg.models.network import Network
 from jaxsurg.pipeline.features import encode
-from jaxsurg.pipeline.members import StoredMember, ensemble_share
+from jaxsurg.pipeline.members import StoredMember, classes_of, ensemble_share
 from jaxsurg.pipeline.windows import predict_any_length
 from jaxsurg.training import devices
 from jaxsurg.training.variables import Variables
@@ -54,11 +54,10 @@ class PortableFunction:
         method: Method,
         network: Network,
         members: Sequence[StoredMember],
-        classes: Sequence[str],
         longest_s: float,
     ) -> None:
         """`longest_s` limits a network that sees a recording whole."""
-        self._method, self._network, self._members, self._classes = method, network, members, classes
+        self._method, self._network, self._members, self._classes = method, network, members, classes_of(members)
         self._encoders, shapes = method.encoders(network), method.input_shapes(network)
         sees_whole = method.window_s is None
         self._window = method.window_steps(

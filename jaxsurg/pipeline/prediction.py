@@ -1,7 +1,6 @@
 """From recordings to a member's predictions. Training, `predict` and `robustness` all take this route."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from jaxsurg.methods.timeline import Timeline
 from jaxsurg.models.network import Inputs, Network
 from jaxsurg.ops.examples import each
 from jaxsurg.pipeline.features import Features
-from jaxsurg.pipeline.members import StoredMember, ensemble_share, read_variables
+from jaxsurg.pipeline.members import StoredMember, classes_of, ensemble_share, read_variables
 from jaxsurg.pipeline.windows import StepOutputs, blend_on_host, predict_window, window_positions
 from jaxsurg.progress import Log
 from jaxsurg.training import devices
@@ -93,9 +92,9 @@ class RecordingPredictor:
             batch[PRESENT + name] = ~is_missing[self.timeline.steps[recording.id][at]]
         return batch | {"valid": positions < len(answers)}
 
-    def outputs(
-        self, member: StoredMember, names: Sequence[str], perturbation: Perturbation | None = None
-    ) -> Iterator[tuple[str, StepOutputs]]:
+    def _outputs(
+        self, member: StoredMember, names: Sequence[str], perturbation: Perturbation | None
+    ) -> Iterator[StepOutputs]:
         """A member's outputs at each answer of some recordings, after any prior and before its temperature."""
         recordings = {name: self.timeline.recordings[name] for name in names if name in self.timeline.steps}
         if perturbation is not None:
@@ -113,32 +112,20 @@ class RecordingPredictor:
             if prior := self.method.smoother(variables):
                 parts = [x._replace(probabilities=prior.sequence(x.probabilities, self.method.online)) for x in parts]
             no_answers = StepOutputs(np.zeros((0, len(member.classes))), np.zeros((0, 0)), np.zeros((0, 1)))
-            yield name, jax.tree.map(lambda *x: np.concatenate(x), *parts) if parts else no_answers
-
-    def _prediction(
-        self, name: str, classes: Sequence[str], members: Sequence[StoredMember], outputs: Sequence[StepOutputs]
-    ) -> Prediction:
-        hz = self.method.data.hz / self.method.answer_every
-        shares = [
-            ensemble_share(x.probabilities, m.temperature, m.places(classes), len(members))
-            for m, x in zip(members, outputs)
-        ]
-        attention = np.mean([x.attention for x in outputs], 0)
-        is_rejected = np.any([x.video_rejected[:, 0] > 0.5 for x in outputs], 0)
-        prediction = Prediction(hz, classes, sum(shares[1:], shares[0]), attention)
-        return self.method.annotate(
-            replace(prediction, distrusted_s=is_rejected.sum() / hz), self.timeline.sequences[name]
-        )
+            yield jax.tree.map(lambda *x: np.concatenate(x), *parts) if parts else no_answers
 
     def predict(
-        self, member: StoredMember, names: Sequence[str], perturbation: Perturbation | None = None
+        self, members: Sequence[StoredMember], names: Sequence[str], perturbation: Perturbation | None = None
     ) -> Iterator[tuple[str, Prediction]]:
-        """One member's prediction of each of some recordings."""
-        for name, outputs in self.outputs(member, names, perturbation):
-            yield name, self._prediction(name, member.classes, [member], [outputs])
-
-    def predict_together(self, members: Sequence[StoredMember], classes: Sequence[str], name: str) -> Prediction:
-        """The mean of several members' predictions of one recording."""
-        return self._prediction(
-            name, classes, members, [dict(self.outputs(member, [name]))[name] for member in members]
-        )
+        """The mean of some members' predictions, for each of some recordings."""
+        classes, hz = classes_of(members), self.method.data.hz / self.method.answer_every
+        by_member = [list(self._outputs(member, names, perturbation)) for member in members]
+        for name, outputs in zip(names, zip(*by_member)):
+            shares = [
+                ensemble_share(x.probabilities, member.temperature, member.places(classes), len(members))
+                for member, x in zip(members, outputs)
+            ]
+            rejected_s = np.any([x.video_rejected[:, 0] > 0.5 for x in outputs], 0).sum() / hz
+            attention = np.mean([x.attention for x in outputs], 0)
+            prediction = Prediction(hz, classes, np.sum(shares, 0), attention, distrusted_s=rejected_s)
+            yield name, self.method.annotate(prediction, self.timeline.sequences[name])

@@ -58,7 +58,7 @@ def _accuracies(
 ) -> dict[str, list[float]]:
     """Each scored recording's accuracy, and its number of steps."""
     found = {}
-    for name, prediction in predictor.predict(member, list(truths), perturbation):
+    for name, prediction in predictor.predict([member], list(truths), perturbation):
         times = prediction.times
         predicted = Segments.from_spans(times, times + 1 / prediction.hz, prediction.labels)
         if (scores := score_pairs([Pair(name, truths[name], predicted)], convention))["metrics"]:

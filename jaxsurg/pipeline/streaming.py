@@ -19,7 +19,7 @@ from jaxsurg.methods.timeline import Timeline
 from jaxsurg.models.network import Inputs, Network
 from jaxsurg.models.streaming import STREAM
 from jaxsurg.pipeline.features import encode
-from jaxsurg.pipeline.members import StoredMember, ensemble_share, read_variables
+from jaxsurg.pipeline.members import StoredMember, classes_of, ensemble_share, read_variables
 from jaxsurg.pipeline.windows import predict_window
 from jaxsurg.training.variables import Variables
 
@@ -52,10 +52,8 @@ def initial_state(network: Network, variables: Variables, example: Inputs) -> An
 class Stream:
     """Call `step` `hz` times for each second of the recording. The members' probabilities are averaged."""
 
-    def __init__(
-        self, method: Method, network: Network, members: Sequence[StoredMember], classes: Sequence[str]
-    ) -> None:
-        self.hz, self.classes, self.columns = method.data.hz, classes, network.spec.columns
+    def __init__(self, method: Method, network: Network, members: Sequence[StoredMember]) -> None:
+        self.hz, self.classes, self.columns = method.data.hz, classes_of(members), network.spec.columns
         self._method, self._network, self._members = method, network, members
         self._encoders, self._shapes = method.encoders(network), method.input_shapes(network)
         self._encode = jax.jit(partial(encode, network), static_argnums=0)

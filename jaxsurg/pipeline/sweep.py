@@ -16,8 +16,7 @@ from jaxsurg.evaluation.comparison import Row, write_comparison
 from jaxsurg.evaluation.report.files import SWEEP_FILES, sweep_output
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.configs import load_file, require_valid
-from jaxsurg.methods.sweep.search import Search
-from jaxsurg.methods.sweep.variants import Sweep, Variant
+from jaxsurg.methods.sweep import Search, Sweep, Variant
 from jaxsurg.pipeline import search, sweep_batches
 from jaxsurg.pipeline.cross_validation import Experiment
 from jaxsurg.storage import as_path

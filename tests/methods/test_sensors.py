@@ -88,9 +88,7 @@ def test_a_depth_run_touches_no_colour_and_first_adapts_only_its_early_layers(ro
     monkeypatch.delattr(video_files, "decode")
     options = "--data.streams depth --data.view surgical --clips.backbone resnet50 --clips.narrowing 16"
     options += " --training.per_video 12"
-    config = demo(
-        f"{options} --training.adapt_epochs 1 --training.whole_epochs 1 --training.per_video 12 --training.adapt.weight_decay 0"
-    )
+    config = demo(f"{options} --training.adapt_epochs 1 --training.whole_epochs 1 --training.adapt.weight_decay 0")
     jaxsurg.cross_validate(config, rooms, tmp_path / "run", folds=["case1"], cache=tmp_path / "cache", quiet=True)
     assert {np.load(file).dtype.name for file in tmp_path.glob("cache/frames/*")} == {"uint16"}
     adapted, whole = (

@@ -1,7 +1,6 @@
-"""Sweeps, searches, and a model from a user's own file."""
+"""Sweeps and searches."""
 
 import json
-import re
 
 import numpy as np
 import pytest
@@ -11,8 +10,7 @@ from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.methods.configs import load_file, require_valid, shipped
 from jaxsurg.methods.sweep import Search, Sweep, grid
-from jaxsurg.models.baselines import BASELINES
-from tests.helpers import ROOT, assert_close, edit, probabilities, tiny, traced_stages
+from tests.helpers import assert_close, edit, probabilities, tiny, traced_stages
 
 LSTM = "--baseline.width 8 --temporal.steps 40"
 
@@ -97,34 +95,3 @@ def test_a_search_halves_its_trials_by_validation_alone(tmp_path):
     assert true | {"test": 0} == spoilt | {"test": 0} and true["test"] != spoilt["test"]
     assert float(true["temporal.optimiser.learning_rate"]) > 1e-3
     assert 0 < len(list(tmp_path.glob("a/search-A/round2-*"))) < len(list(tmp_path.glob("a/search-A/round1-*"))) == 6
-
-
-def test_the_example_of_a_model_of_your_own(simulated, tmp_path, monkeypatch, capsys):
-    (file := tmp_path / "smoother.py").write_text(
-        re.search("```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[1]
-    )
-    run, known = str(tmp_path / "run"), set(BASELINES)
-    assert (
-        main(
-            [
-                "train",
-                "--config",
-                str(file),
-                "--data",
-                str(simulated),
-                "--out",
-                run,
-                "--folds",
-                "A",
-                "--temporal.steps",
-                "200",
-            ]
-        )
-        == 0
-    )
-    assert json.loads((tmp_path / "run/results.json").read_text())["metrics"]["accuracy"]["mean"] > 50
-    del BASELINES[(set(BASELINES) - known).pop()]  # As in a new process.
-    command = ["predict", run, "--kinematics", str(simulated / "A1_kinematics.csv"), "--out", str(tmp_path / "a.csv")]
-    assert main(command) == 2 and "give its --config" in capsys.readouterr().err
-    assert main([*command, "--config", str(file)]) == 0
-    del BASELINES[(set(BASELINES) - known).pop()]

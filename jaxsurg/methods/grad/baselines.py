@@ -33,7 +33,7 @@ class BaselineNetwork(GradNetwork):
     @nn.compact
     def __call__(self, inputs: Inputs, *, train: bool) -> GradOutputs:
         config, steps = self.config.baseline, len(inputs.valid)
-        x = preprocess(self, inputs, train=train)
+        x = preprocess(self, inputs, self.view_names, train=train)
         rates = {"features": self.config.model.video_dropout if train else 0.0, "kinematics": 0.0}
         joined = jnp.hstack(
             [dropout(self, rates[name], x.streams[name].reshape(steps, -1)) for name in sorted(x.streams)]

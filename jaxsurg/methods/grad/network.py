@@ -18,8 +18,9 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from jaxsurg.methods.grad.config import GradOptions, ModelConfig
-from jaxsurg.methods.grad.preprocessing import Preprocessed, preprocess, view_names
+from jaxsurg.errors import InputError
+from jaxsurg.methods.grad.config import VIEWS, GradOptions, ModelConfig
+from jaxsurg.methods.grad.preprocessing import Preprocessed, preprocess
 from jaxsurg.models.backbones import BACKBONES, Backbone
 from jaxsurg.models.fusion import Fusion
 from jaxsurg.models.graph import Graph, GraphAttention, GraphConvolution
@@ -90,7 +91,16 @@ class GradNetwork(Network):
 
     @property
     def view_names(self) -> tuple[str, ...]:
-        return view_names(self.config, self.spec)
+        """The views that are nodes. Ready-made features may hold all three where the config wants fewer, or others."""
+        wanted = self.config.frames.views
+        if "features" not in self.spec.streams:
+            return wanted if "video" in self.spec.streams else ()
+        count = self.spec.feature_shape[0]
+        if len(wanted) == len(VIEWS):
+            return VIEWS if count == len(VIEWS) else tuple(f"view{number + 1}" for number in range(count))
+        if count not in (len(VIEWS), len(wanted)):
+            raise InputError(f"frames.views picks from {', '.join(VIEWS)}, and the features have {count} views.")
+        return wanted
 
     @property
     def node_names(self) -> tuple[str, ...]:
@@ -135,8 +145,7 @@ class GradNetwork(Network):
         # Three separate networks run faster than one that is mapped over three sets of weights.
         backbones = {own_name: self.backbone(name=own_name) for own_name in dict.fromkeys(self.backbone_names)}
         features = []
-        for view, backbone in zip(config.views, map(backbones.get, self.backbone_names)):
-            assert backbone is not None
+        for view, backbone in zip(config.views, (backbones[own_name] for own_name in self.backbone_names)):
             if view == "wavelet":
                 view_images = views.wavelet_view(images, config.wavelet)  # Equation 3.
             elif view == "fourier":
@@ -159,7 +168,7 @@ class GradNetwork(Network):
     @nn.compact
     def __call__(self, inputs: Inputs, *, train: bool) -> GradOutputs:
         config, valid = self.config.model, inputs.valid
-        x = preprocess(self, inputs, train=train)
+        x = preprocess(self, inputs, self.view_names, train=train)
 
         # Equations 2 and 5: a node for each view, and one for kinematics.
         embeddings, node_logits = zip(*self._encode_nodes(x, valid, train))

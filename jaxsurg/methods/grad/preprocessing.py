@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.config import VIEWS, GradOptions
 from jaxsurg.models.inputs import NO_VIDEO_TESTS, LocalStandardisation, VideoQualityGate
-from jaxsurg.models.network import DataSpec, Inputs, Network
+from jaxsurg.models.network import Inputs, Network
 
 STANDARDISATION_S = 51.2
 """How far back a causal model looks to standardise kinematics."""
@@ -27,19 +26,6 @@ class Preprocessed(NamedTuple):
     video_rejected: Bool[Array, "time"]
 
 
-def view_names(config: GradOptions, spec: DataSpec) -> tuple[str, ...]:
-    """The views that are nodes. Ready-made features may hold all three where the config wants fewer, or others."""
-    wanted = config.frames.views
-    if "features" not in spec.streams:
-        return wanted if "video" in spec.streams else ()
-    count = spec.feature_shape[0]
-    if len(wanted) == len(VIEWS):
-        return VIEWS if count == len(VIEWS) else tuple(f"view{number + 1}" for number in range(count))
-    if count not in (len(VIEWS), len(wanted)):
-        raise InputError(f"frames.views picks from {', '.join(VIEWS)}, and the features have {count} views.")
-    return wanted
-
-
 def _hidden_streams(network: Network, steps: int) -> dict[str, Array]:
     """Hides video or kinematics, but never both, over random spans of `augment.hide_s`."""
     span = max(round(network.config.augment.hide_s * network.config.data.hz), 1)
@@ -52,14 +38,14 @@ def _hidden_streams(network: Network, steps: int) -> dict[str, Array]:
     }
 
 
-def preprocess(network: Network, inputs: Inputs, *, train: bool) -> Preprocessed:
+def preprocess(network: Network, inputs: Inputs, views: tuple[str, ...], *, train: bool) -> Preprocessed:
+    """Standardises each stream, keeps the `views` that are nodes, and then augments or, in prediction, marks gaps."""
     config: GradOptions = network.config
     chex.assert_equal_shape_prefix([inputs.valid, *inputs.streams.values(), *inputs.present.values()], 1)
     streams = {name: network.standardise(name, x) for name, x in inputs.streams.items()}
     present = {name: inputs.valid & inputs.present[name] for name in streams}
     has_kinematics, is_fused = "kinematics" in network.spec.streams, len(network.spec.streams) > 1
 
-    views = view_names(config, network.spec)
     if views and len(views) < streams["features"].shape[1]:
         streams["features"] = jnp.stack([streams["features"][:, VIEWS.index(view)] for view in views], 1)
 

@@ -10,13 +10,12 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxsurg.methods.backbones import BackboneSetup
-from jaxsurg.methods.base import Encoder
+from jaxsurg.methods.base import Encoder, window_steps
 from jaxsurg.methods.grad import losses
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.network import GradNetwork
 from jaxsurg.methods.sampling import Epochs, draw_windows
 from jaxsurg.methods.training_data import TrainingData
-from jaxsurg.methods.windows import window_steps
 from jaxsurg.models.inputs import NO_VIDEO_TESTS, video_quality_statistics
 from jaxsurg.models.network import HYPERPARAMETERS, STATISTICS, Inputs
 from jaxsurg.models.prior import count_transitions

@@ -62,10 +62,6 @@ class SensorsConfig(SensorsOptions, Method):
     def frame_size(self) -> tuple[int, int]:
         return self.clips.size
 
-    @property
-    def saves_features(self) -> bool:
-        return self.save_features
-
     def faults(self) -> Iterator[str]:
         clips, streams = self.clips, self.data.streams
         yield from backbone_faults("clips.backbone", clips.backbone, clips_allowed=True)

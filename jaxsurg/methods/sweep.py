@@ -75,3 +75,21 @@ class Sweep:
             for view in (views if self.each_view and views else [None])
             for name, changes in self.variants.items()
         ]
+
+
+@dataclass(frozen=True)
+class Search:
+    """A random search with successive halving."""
+
+    base: Method | str
+    space: Mapping[str, tuple[float, float] | list[Any]]
+    """For each dotted option, its choices as a list, or as a tuple the limits of a range on a log scale."""
+    trials: int = 27
+    budget: tuple[str, int] = ("temporal.steps", 1500)
+    """The option that says how long a trial trains, and its value in the last round."""
+    rounds: int = 3
+    """Each trains `halving` times as long as the one before, on about that share of the trials."""
+    halving: int = 3
+    metric: str = "accuracy"
+    seeds: Sequence[int] = (0,)
+    title: str = ""
