@@ -61,19 +61,19 @@ class TrainingData:
         padded_classes = round_up(max(len(targets.classes) for targets in self.targets.values()), 8)
         self.spec = DataSpec(checked.streams, first.columns, next(iter(first.feature_shapes), ()), padded_classes)
         self.stores: dict[str, Store] = {}
-        self.feature_parts: dict[tuple[str, str], dict[str, str]] = {}
-        """For an input that is features and a member's name, the part of the store that has each recording."""
+        self._feature_files: dict[tuple[str, str], dict[str, Path]] = {}
+        """For an input that is features and a member's name, the file of each training recording."""
 
     def add_features(self, name: str, files: Mapping[Member, Mapping[str, Path]]) -> None:
-        """Makes one store of all members' features, in which a file that several share is held once."""
-        self.stores[name] = Store({str(file): file for own in files.values() for file in own.values()})
-        for member, own in files.items():
-            self.feature_parts[name, member.name] = {recording: str(file) for recording, file in own.items()}
+        """Makes one store of all members' training features, in which a file that several share is held once."""
+        training = {(name, m.name): {i: files[m][i] for i in self.targets[m.fold].ids} for m in files}
+        self.stores[name] = Store({str(file): file for own in training.values() for file in own.values()})
+        self._feature_files |= training
 
     def rows(self, member: Member, name: str, recording: str, at: Any = None) -> np.ndarray:
         """The row numbers in the store `name` of all of a recording's answers or frames, or of those `at`."""
-        parts = self.feature_parts.get((name, member.name))
-        return self.stores[name].rows(parts[recording] if parts else recording, at)
+        files = self._feature_files.get((name, member.name))
+        return self.stores[name].rows(str(files[recording]) if files else recording, at)
 
     def class_mask(self, member: Member) -> np.ndarray:
         return np.arange(self.spec.padded_classes) < len(self.targets[member.fold].classes)

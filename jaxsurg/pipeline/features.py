@@ -75,13 +75,18 @@ class Features:
         """The cache's file for each recording. Hosts share out the work, so all must ask for any that are new."""
         weights_file, cache = member.file(self.encoder.trained_in), self.timeline.cache
         known = self._files.setdefault(weights_file, {})
-        if new := [name for name in recordings if name not in known]:
+        if new := [name for name in recordings if name not in known and name in self.timeline.steps]:
             key, variables = self._weights(weights_file)
             known |= {name: cache.entry("features", digest(key, self.timeline.key(self.encoder, name))) for name in new}
             title = f"Features for {member.name if self.encoder.trained_in else 'all folds'}"
             rows = {known[name]: self.rows(name) for name in new}
             extraction.fill(self.predictor, variables, rows, cache, self._hosts, self._log, title)
-        return {name: known[name] for name in recordings}
+        return {name: known[name] for name in recordings if name in known}
+
+    def free_devices(self) -> None:
+        """Gives up the frames and weights on the devices, so that training has the memory."""
+        self._loaded.clear()
+        vars(self).pop("predictor", None)
 
     def of(
         self, member: StoredMember, recordings: Sequence[str], perturbation: Perturbation | None

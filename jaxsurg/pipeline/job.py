@@ -1,6 +1,6 @@
 """Training any method's members: decode, then for each stage extract what it reads and fit, and then predict."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -34,11 +34,11 @@ class Job:
         timeline = Timeline(method, checked.recordings, engine.cache)
         self.data = TrainingData(checked, timeline, engine.planned or len(members), engine.target)
         self.network = method.build(self.data.spec, engine.target)
-        self.stages = method.stages(self.network, self.data)
-        if "features" in checked.streams and method.answer_every > 1:
-            raise InputError(f"{checked.dataset.path} has ready-made features, which need an answer at every step.")
         self.predictor = RecordingPredictor(self.network, timeline, engine.log, engine.hosts, engine.target)
         self._encoders = method.encoders(self.network)
+        if "features" in checked.streams and (self._encoders or method.answer_every > 1):
+            raise InputError(f"{checked.dataset.path} has features in place of video, and this method reads frames.")
+        self.stages = method.stages(self.network, self.data)
         self._frozen = [encoder.frozen_variables() for encoder in self._encoders if encoder.trained_in is None]
         self._videos = timeline.videos([stream for encoder in self._encoders for stream in encoder.reads])
         saving = CHECKPOINT_COPIES * 4 * max(stage.parameter_count for stage in self.stages)
@@ -52,9 +52,10 @@ class Job:
         for video in self._videos:
             yield Work(digest(video.key, size), 0, room_for([video], size, self.engine.cache))
         answers = sum(len(steps) for steps in timeline.steps.values())
-        config = asdict(self.method)
         for member in self.members:
-            keys = {s.name: s.cache_key(member) or digest(config, s.name, member.name) for s in self.stages}
+            keys = {
+                s.name: s.cache_key(member) or digest(asdict(self.method), s.name, member.name) for s in self.stages
+            }
             for stage in self.stages:
                 flops = stage.steps(member) * stage.items * stage.flops_per_item
                 yield Work(keys[stage.name], flops, 4 * stage.parameter_count, trains=True)
@@ -69,25 +70,28 @@ class Job:
         name, classes = replace(member, run="").name, self.data.targets[member.fold].classes
         return StoredMember(self.engine.folder / member.run, name, member.fold.name, classes, temperature)
 
-    def feature_files(self, name: str, member: Member, recordings: Sequence[str]) -> Mapping[str, Path]:
-        """The files of the input `name`, which are computed if it is an encoder's. Every host must call it."""
-        recordings = [recording for recording in recordings if recording in self.data.timeline.steps]
-        if name in self.predictor.features:
-            return self.predictor.features[name].files(self.stored(member), recordings)
-        return {i: self.data.checked.recordings[i].features[member.fold.name] for i in recordings}
+    def feature_files(
+        self, name: str, members: Sequence[Member], held_out_only: bool = False
+    ) -> dict[Member, dict[str, Path]]:
+        """Each member's files of the input `name`, which an encoder may have to compute. Every host must call it."""
+        wanted = {m: m.fold.held_out if held_out_only else m.fold.train + m.fold.held_out for m in members}
+        if name not in self.predictor.features:
+            return {m: {i: self.data.checked.recordings[i].features[m.fold.name] for i in wanted[m]} for m in members}
+        files = {member: self.predictor.features[name].files(self.stored(member), wanted[member]) for member in members}
+        self.predictor.features[name].free_devices()
+        return files
 
     def decode(self) -> None:
         """Puts the frames into the cache, and any frozen backbone's variables into the run."""
-        engine = self.engine
-        sharing.decode(self._videos, self.method.frame_size, engine.cache, engine.hosts, engine.log)
-        engine.keep_frozen(self.members, self._frozen)
+        sharing.decode(self._videos, self.method.frame_size, self.engine.cache, self.engine.hosts, self.engine.log)
+        self.engine.keep_frozen(self.members, self._frozen)
 
     def prepared(self, stage: Stage, members: Sequence[Member]) -> Stage:
         """Fills the stores that a stage reads, and returns it ready to fit."""
         self.data.stores.clear()
         for name in stage.reads:
             if name in self.predictor.features or name == "features":
-                self.data.add_features(name, {m: self.feature_files(name, m, m.fold.train) for m in members})
+                self.data.add_features(name, self.feature_files(name, members))
             else:
                 self.data.stores[name] = self.data.timeline.store(name)
         if stage.starts_from is None:
@@ -103,8 +107,7 @@ class Job:
             if members:
                 members = self.engine.fit(self.prepared(stage, members), self.data.stores, members)
         for name in self.predictor.features:
-            for member in members:
-                self.feature_files(name, member, member.fold.held_out)
+            self.feature_files(name, members, held_out_only=True)
         return members
 
     def predict(self, member: Member) -> Iterator[tuple[str, Prediction]]:

@@ -12,14 +12,14 @@ from jaxsurg.data.align import align
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.recording import Recording, Source
 from jaxsurg.data.video.depth import RangeVideo
-from jaxsurg.data.video.frames import decode_all, room_for
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import fold_and_seed
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.timeline import Timeline
 from jaxsurg.progress import Log
-from jaxsurg.storage import as_path, require_space
-from jaxsurg.training import devices, stopping
+from jaxsurg.storage import as_path
+from jaxsurg.training import devices, sharing, stopping
+from jaxsurg.training.hosts import Hosts
 
 
 def _recording(
@@ -48,13 +48,11 @@ def _recording(
         if form["per_fold"] and several and "{fold}" not in str(used[name].path):
             raise InputError(f"Each fold of {run} has its own {name}. Put {{fold}} in the path, or give --fold.")
         header = form["header"] and tuple(form["header"])
-        source = Source(
-            used[name].path,
-            hz or form["hz"],
-            offsets.get(name, offsets.get("video", 0.0) if name not in given.streams else 0.0),
-            header,
+        # Depth and infrared that are tracks of the colour's file start when it does.
+        offset_s = offsets.get(name, 0.0 if name in given.streams else offsets.get("video", 0.0))
+        sources[name] = Source(
+            used[name].path, hz or form["hz"], offset_s, header, half=form["half"], time_last=form["time_last"]
         )
-        sources[name] = replace(source, half=form["half"], time_last=form["time_last"])
     return Recording("new", "new", sources)
 
 
@@ -71,7 +69,7 @@ def opened(
 ) -> Iterator[Timeline]:
     """A new recording, decoded into a cache that is deleted afterwards, also if a signal stops the process."""
     first, given = next(iter(members.values())), _recording(run, config, members, files, hz, offsets)
-    data, size = replace(config.data, columns=tuple(first["columns"])), config.frame_size
+    data = replace(config.data, columns=tuple(first["columns"]))
     shared, folds = Cache(cache), list(dict.fromkeys(fold_and_seed(member)[0] for member in members))
     devices.configure(shared.folder / "compiled")
     with stopping.as_exceptions(keep_handlers=True), shared.scratch() as scratch:
@@ -82,16 +80,16 @@ def opened(
         recording.gaps |= {name: np.ones(recording.steps, bool) for name in first["streams"] if name not in streams}
         for name, video in recording.videos.items():
             if isinstance(video, RangeVideo) and video.registered != first["streams"][name]["registered"]:
-                views = ("its own camera's view", "the colour camera's")[:: -1 if video.registered else 1]
-                advice = "" if video.registered else " Give its calibration.json with --calibration."
                 recording.problems.append(
-                    f"{video.source.path} is in {views[0]}, and the run learnt {views[1]}.{advice}"
+                    f"{video.source.path} is in the colour camera's view, and the run learnt its own camera's."
+                    if video.registered
+                    else f"{video.source.path} is in its own camera's view, and the run learnt the colour camera's. "
+                    "Give its calibration.json with --calibration."
                 )
         recording = config.for_prediction(recording)
         if recording.duration_s <= 0 and not recording.problems:
             recording.problems.append("The recording ends before its start. Check --start-s and the offsets.")
         if recording.problems:
             raise InputError("\n".join(recording.problems))
-        require_space({scratch.folder: room_for(recording.videos.values(), size, scratch)})
-        decode_all(recording.videos.values(), size, scratch, log)
+        sharing.decode(recording.videos.values(), config.frame_size, scratch, Hosts(), log)
         yield Timeline(config, {recording.id: recording}, scratch)

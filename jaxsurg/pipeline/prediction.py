@@ -57,30 +57,25 @@ class RecordingPredictor:
         """The recording's streams that the input `name` comes from."""
         return self.features[name].encoder.reads if name in self.features else (name,)
 
-    def _arrays(
-        self, member: StoredMember, name: str, recordings: Mapping[str, Aligned], perturbation: Any
-    ) -> Mapping[str, Any]:
-        """Each recording's rows of one input. They are empty if the recordings lack its stream."""
-        first, steps = next(iter(recordings.values())), {i: self.timeline.steps[i] for i in recordings}
+    def _store(
+        self, member: StoredMember, name: str, recordings: Mapping[str, Aligned], perturbation: Perturbation | None
+    ) -> Store:
+        """Each recording's rows of the input `name`. An absent stream gets a row of zeros, and is one long gap."""
+        first, arrays = next(iter(recordings.values())), dict[str, Any]()
         if name in self.features:
-            has_video = all(stream in first.videos for stream in self._streams_of(name) if stream in VIDEO_STREAMS)
-            return self.features[name].of(member, list(recordings), perturbation) if has_video else {}
-        if name != "features":
-            return self.method.tables(recordings, steps).get(name, {})
-        arrays = {i: r.features[member.fold] for i, r in recordings.items() if r.features}
-        if perturbation is not None and perturbation.stream == "video":
-            return {i: perturbation.of_features(i, np.load(file), first.hz) for i, file in arrays.items()}
-        return arrays
-
-    def _store(self, member: StoredMember, name: str, recordings: Mapping[str, Aligned], perturbation: Any) -> Store:
-        # An absent stream gets a row of zeros, which its gaps tell the network to ignore.
-        blank = dict.fromkeys(recordings, np.zeros((1, *self.shapes[name]), np.float32))
-        store = Store(self._arrays(member, name, recordings, perturbation) or blank)
-        if name == "features" and name not in self.features and store.shape[1:] != self.shapes[name]:
-            raise InputError(
-                f"--features has rows of shape {store.shape[1:]}, and the run was trained on {self.shapes[name]}."
-            )
-        return store
+            if all(stream in first.videos for stream in self._streams_of(name) if stream in VIDEO_STREAMS):
+                arrays |= self.features[name].of(member, list(recordings), perturbation)
+        elif name != "features":
+            arrays = self.method.tables(recordings, {i: self.timeline.steps[i] for i in recordings}).get(name, {})
+        elif first.features:
+            if (shape := next(iter(first.feature_shapes))) != self.shapes[name]:
+                raise InputError(
+                    f"--features has rows of shape {shape}, and the run was trained on {self.shapes[name]}."
+                )
+            arrays = {i: recording.features[member.fold] for i, recording in recordings.items()}
+            if perturbation is not None and perturbation.stream == "video":
+                arrays = {i: perturbation.of_features(i, np.load(file), first.hz) for i, file in arrays.items()}
+        return Store(arrays or dict.fromkeys(recordings, np.zeros((1, *self.shapes[name]), np.float32)))
 
     def _window_rows(self, stores: Mapping[str, Store], recording: Aligned, answers: np.ndarray) -> Batch:
         """The windows of one sequence. Positions past its end repeat its last answer, and are not valid."""

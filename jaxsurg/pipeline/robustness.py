@@ -1,7 +1,7 @@
 """A finished run's accuracy on its own test recordings, under each corruption and failure."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.input_files import dataset_files
 from jaxsurg.data.recording import Segments
-from jaxsurg.data.video.frames import room_for
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation import figures
 from jaxsurg.evaluation.pictures import picture_output
@@ -28,12 +27,11 @@ from jaxsurg.pipeline.ensemble import Ensemble, load
 from jaxsurg.pipeline.members import StoredMember
 from jaxsurg.pipeline.prediction import RecordingPredictor
 from jaxsurg.progress import Log
-from jaxsurg.storage import as_path, read_json, require_space, write_json
+from jaxsurg.storage import as_path, read_json, write_json
 from jaxsurg.training import devices, memory, sharing, stopping
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.lease import exclusive
 from jaxsurg.training.perturbations import FAILURES, Perturbation
-from jaxsurg.training.weights import FROZEN_FILE
 
 CLEAN = "clean"
 FILE = "robustness.json"
@@ -110,11 +108,6 @@ def _sheet(data: Checked, config: Method, recording: str, cache: Cache, file: Pa
     figures.save(figures.sheet(rows, ["clean", *(f"severity {n + 1}" for n in range(SEVERITIES))]), file)
 
 
-def _conditions(names: Sequence[str]) -> Iterator[tuple[str, Perturbation | None]]:
-    yield CLEAN, None
-    yield from ((f"{name} {n + 1}", Perturbation(name, n + 1)) for name in names for n in range(SEVERITIES))
-
-
 def _score(
     model: Ensemble,
     predictor: RecordingPredictor,
@@ -126,8 +119,12 @@ def _score(
     """Adds what is missing to the file of each member in `truths`."""
     files = {member: model.folder / member / FILE for member in truths}
     found: dict[str, Any] = {member: read_json(file) if file.exists() else {} for member, file in files.items()}
+    perturbations = {f"{name} {n + 1}": Perturbation(name, n + 1) for name in names for n in range(SEVERITIES)}
     pending = [
-        (name, perturbation, m) for name, perturbation in _conditions(names) for m in truths if name not in found[m]
+        (name, each, m)
+        for name, each in ({CLEAN: None} | perturbations).items()
+        for m in truths
+        if name not in found[m]
     ]
     stored = {member.name: member for member in model.stored_members}
     whose = next(iter(truths)) if len(truths) == 1 else f"{len(truths)} models"
@@ -192,12 +189,15 @@ def robustness(
             examples = picture_output(model.folder / "robustness-examples.png", inputs, overwrite)
         recordings = {i: checked.recordings[i] for ids in members.values() for i in ids}
         videos = [video for r in recordings.values() for video in r.videos.values()]
-        require_space({store.folder: room_for(videos, model.config.frame_size, store)})
         sharing.decode(videos, model.config.frame_size, store, hosts, log)
         predictor = RecordingPredictor(model.network, Timeline(model.config, recordings, store), Log(quiet=True))
         # Members that share a backbone meet each condition together, so that a recording is encoded once under it.
         mine = hosts.share(list(members))
-        for group in [mine] if (model.folder / FROZEN_FILE).exists() else [[member] for member in mine]:
+        for group in (
+            [mine]
+            if all(f.encoder.trained_in is None for f in predictor.features.values())
+            else [[member] for member in mine]
+        ):
             truths = {member: {i: model.config.scored(recordings[i]) for i in members[member]} for member in group}
             _score(model, predictor, truths, names, convention, log)
         hosts.wait()

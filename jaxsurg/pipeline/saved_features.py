@@ -74,9 +74,9 @@ def save(job: Job, members: Sequence[Member]) -> None:
     for run in {member.run for member in members if engine.hosts.leads}:
         hz = method.data.hz / method.answer_every
         _describe(engine.folder / run, data, _all_folds(data, method.data), hz, engine.overwrite)
-    for member in (member for member in members if member.seed == min(other.seed for other in members)):
-        recordings = member.fold.train + member.fold.held_out
-        by_encoder = [job.feature_files(name, member, recordings) for name in job.predictor.features]
-        for name in engine.hosts.share(recordings):
-            stacked = np.stack([np.load(files[name]) for files in by_encoder], 1)
+    savers = [member for member in members if member.seed == min(other.seed for other in members)]
+    by_encoder = [job.feature_files(name, savers) for name in job.predictor.features]
+    for member in engine.hosts.share(savers):
+        for name in by_encoder[0][member]:
+            stacked = np.stack([np.load(files[member][name]) for files in by_encoder], 1)
             write_array(engine.folder / member.run / "features" / f"fold-{member.fold.name}" / f"{name}.npy", stacked)

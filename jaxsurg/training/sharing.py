@@ -16,10 +16,10 @@ from jaxsurg.data.prepared import KINDS, Prepared
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import VIDEO_STREAMS, Recording
 from jaxsurg.data.video.depth import open_stream
-from jaxsurg.data.video.frames import Video, decode_all, usable_cores
+from jaxsurg.data.video.frames import Video, decode_all, room_for, usable_cores
 from jaxsurg.errors import InputError
 from jaxsurg.progress import Log
-from jaxsurg.storage import atomic
+from jaxsurg.storage import atomic, require_space
 from jaxsurg.training.hosts import Hosts
 
 BLOCK_BYTES = 2**24
@@ -91,7 +91,9 @@ def fill(costs: Mapping[Path, float], make: Callable[[list[Path]], None], cache:
 
 
 def decode(videos: Iterable[Video], size: Sequence[int], cache: Cache, hosts: Hosts, log: Log) -> None:
+    """Leaves the videos' frames in the cache on every host, unless its disk has too little room for them."""
     wanted = {video.entry(size, cache): video for video in videos}
+    require_space({cache.folder: room_for(wanted.values(), size, cache)})
     with log.timing("decoding"):
         costs = {entry: len(video.edges) for entry, video in wanted.items()}
         fill(costs, lambda mine: decode_all(map(wanted.__getitem__, mine), size, cache, log), cache, hosts)

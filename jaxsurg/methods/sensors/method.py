@@ -41,10 +41,6 @@ class SensorsConfig(SensorsOptions, Method):
         return [stages.clip_encoder(network, modality) for modality in self.modalities]
 
     def stages(self, network: SensorsNetwork, data: TrainingData) -> list[Stage]:
-        if "features" in data.spec.streams:
-            raise InputError(
-                f"{data.checked.dataset.path} has features in place of video, and this method reads frames."
-            )
         for video in data.timeline.videos(data.spec.streams):
             if self.fusion == "early" and isinstance(video, RangeVideo) and not video.registered:
                 raise InputError(
