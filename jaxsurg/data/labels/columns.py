@@ -66,10 +66,12 @@ class Sample:
         return all(map(is_time, self.cells(column)))
 
     def named(self, pattern: re.Pattern) -> list[int]:
+        """The columns whose names, without case, spaces or punctuation, match `pattern`."""
         return [column for column in range(self.width) if pattern.fullmatch(letters_of(self.name(column)))]
 
     @property
     def advice(self) -> str:
+        """The end of a refusal, which lists the columns and the options that choose among them."""
         first_row = self.layout.rows[0][: min(self.width, 20)]
         listed = ", ".join(f"{i} {cell[:30]!r}" for i, cell in enumerate(first_row, 1))
         return (
@@ -79,6 +81,7 @@ class Sample:
         )
 
     def unclear(self, cause: str) -> InputError:
+        """The error for a table that can be read in more than one way."""
         return InputError(f"{self.path}: {cause} {self.advice}")
 
 
@@ -137,15 +140,32 @@ def _describes_itself(sample: Sample) -> bool:
     return any(map(time_name, names)) and any(label_rank(name) == 0 for name in names)
 
 
-def _chosen_columns(sample: Sample, options: TableOptions) -> dict[str, int]:
-    """The columns that the options name and this table has.
+def _agrees_with_header(sample: Sample, option: str, column: int) -> bool:
+    """Whether the column at a given position could be what `option` names, going by its name and cells."""
+    is_time_column = time_name(sample.name(column)) is not None
+    if option in ("start_column", "end_column"):
+        return is_time_column
+    return not is_time_column and not _holds_fractions(sample, column)
 
-    The options apply to every file of a command. So positions are not applied to a table such as jaxsurg's own
-    predictions, whose header says what it holds, or to one that has too few columns.
+
+def _positions_fit(sample: Sample, options: TableOptions) -> bool:
+    """Whether the options that give positions are meant for this table.
+
+    The options apply to every file of a command. So positions are not applied to a table that has too few columns, or
+    to one such as jaxsurg's own predictions, whose header says that those columns hold something else.
     """
+    columns = {option: int(name) - 1 for option, name in options.columns.items() if name.isdigit()}
+    if not all(0 <= column < sample.width for column in columns.values()):
+        return False
+    if not _describes_itself(sample):
+        return True
+    return all(_agrees_with_header(sample, option, column) for option, column in columns.items())
+
+
+def _chosen_columns(sample: Sample, options: TableOptions) -> dict[str, int]:
+    """The columns that the options name and this table has."""
     chosen = {}
-    positions = [int(name) for name in options.columns.values() if name.isdigit()]
-    positions_fit = all(1 <= position <= sample.width for position in positions) and not _describes_itself(sample)
+    positions_fit = _positions_fit(sample, options)
     for option, name in options.columns.items():
         matches = [c for c in range(sample.width) if sample.name(c) and letters_of(sample.name(c)) == letters_of(name)]
         if len(matches) > 1:
@@ -169,9 +189,9 @@ def _time_column(sample: Sample, roles: Sequence[TimeRole], taken: Collection[in
             continue
         preference = {column: UNIT_PREFERENCE.index(names[column].unit) for column in candidates}
         best = [column for column in candidates if preference[column] == min(preference.values())]
-        clocks = [column for column in best if any(map(CLOCK.fullmatch, sample.cells(column)))]
-        if len(clocks) < len(best):
-            best = [column for column in best if column not in clocks]
+        # A column of numbers is read in preference to the same times in clock form.
+        numeric = [column for column in best if not any(map(CLOCK.fullmatch, sample.cells(column)))]
+        best = numeric or best
         if any(sample.cells(column) != sample.cells(best[0]) for column in best):
             raise sample.unclear(f"{' and '.join(map(sample.name, best))} could each be the {role} of a row.")
         return best[0]
@@ -180,6 +200,10 @@ def _time_column(sample: Sample, roles: Sequence[TimeRole], taken: Collection[in
 
 def _has_some_times(sample: Sample, column: int) -> bool:
     return not sample.body or any(re.search("[0-9]", cell) for cell in sample.cells(column))
+
+
+def _holds_fractions(sample: Sample, column: int) -> bool:
+    return any(NUMBER.fullmatch(cell) and "." in cell for cell in sample.cells(column))
 
 
 def _counts_rows(sample: Sample, column: int) -> bool:
@@ -226,20 +250,22 @@ def _label_column(sample: Sample, free: Sequence[int]) -> int:
             raise sample.unclear(f"{sample.name(plainest[0])} numbers its rows, so the labels may be another column.")
     if plainest:
         return _only_label_column(sample, plainest)
-    if len(others) == 1 and not any(NUMBER.fullmatch(cell) and "." in cell for cell in sample.cells(others[0])):
+    if len(others) == 1 and not _holds_fractions(sample, others[0]):
         return others[0]
     raise sample.unclear("its header does not say which column holds the labels.")
 
 
 def _unexplained(sample: Sample, columns: Sequence[int]) -> list[int]:
-    """Those of `columns` that hold something and are neither times, nor the recording, nor the frame rate."""
-    explained = sample.named(vocabulary.RECORDING_NAME) + sample.named(vocabulary.FRAME_RATE_NAME)
+    """Those of `columns` that hold something, and whose names do not say what it is."""
+    patterns = vocabulary.RECORDING_NAME, vocabulary.FRAME_RATE_NAME, vocabulary.BOOKKEEPING_NAME
+    explained = [column for pattern in patterns for column in sample.named(pattern)]
     return [c for c in columns if c not in explained and not time_name(sample.name(c)) and any(sample.cells(c))]
 
 
 def _headerless_columns(sample: Sample, chosen: dict[str, int]) -> Columns:
     """Without options, only a time and a label, or a start, an end and a label, can be told apart."""
-    if sample.layout.separator == SPACES and len({len(row) for row in sample.body}) > 2 - ("label_column" in chosen):
+    allowed_row_lengths = 1 if "label_column" in chosen else 2
+    if sample.layout.separator == SPACES and len({len(row) for row in sample.body}) > allowed_row_lengths:
         raise sample.unclear("its rows have different numbers of words. If labels have spaces, separate by commas.")
     if {"start_column", "label_column"} <= set(chosen):
         return Columns(chosen["start_column"], chosen["label_column"], chosen.get("end_column"))
@@ -248,29 +274,43 @@ def _headerless_columns(sample: Sample, chosen: dict[str, int]) -> Columns:
     raise sample.unclear(f"it has {sample.width} columns and no header.")
 
 
+def _end_column(sample: Sample, start: int, taken: Collection[int]) -> int | None:
+    """The column of each row's end or duration. A "time offset" is an end only beside an "onset"."""
+    shifts = [] if "onset" in letters_of(sample.name(start)) else sample.named(vocabulary.TIME_SHIFT_NAME)
+    return _time_column(sample, ("end", "duration"), [start, *taken, *shifts])
+
+
+def _columns_from_header(sample: Sample, chosen: dict[str, int], level: str | None) -> Columns:
+    """The header supplies each column that the options have not chosen."""
+    start = chosen.get("start_column")
+    if start is None:
+        start = _time_column(sample, ("start", "time"), chosen.values())
+    if start is None:
+        raise sample.unclear("its header does not say which column holds each row's time or start.")
+    end = chosen.get("end_column")
+    if end is None:
+        end = _end_column(sample, start, chosen.values())
+    if "label_column" in chosen:
+        return Columns(start, chosen["label_column"], end)
+
+    free = [column for column in range(sample.width) if column not in (start, end, *chosen.values())]
+    if len(_unexplained(sample, free)) > 1:
+        free = [column for column in free if not is_status_column(sample.name(column), sample.cells(column))]
+    if level and (label := _level_column(sample, level, free)) is not None:
+        return Columns(start, label, end, used_options={"level"})
+    return Columns(start, _label_column(sample, free), end)
+
+
 def find_columns(sample: Sample, options: TableOptions) -> Columns:
+    """The columns to read. Refuses a table whose header and options leave that open."""
     chosen = _chosen_columns(sample, options)
-    used_options = set(chosen)
     if sample.has_header:
-        start = chosen.get("start_column", None)
-        if start is None:
-            start = _time_column(sample, ("start", "time"), chosen.values())
-        if start is None:
-            raise sample.unclear("its header does not say which column holds each row's time or start.")
-        end = chosen.get("end_column", None)
-        if end is None:
-            end = _time_column(sample, ("end", "duration"), [start, *chosen.values()])
-        free = [column for column in range(sample.width) if column not in (start, end, *chosen.values())]
-        if len(_unexplained(sample, free)) > 1:
-            free = [column for column in free if not is_status_column(sample.name(column), sample.cells(column))]
-        label = chosen.get("label_column", None)
-        if label is None and options.level and (label := _level_column(sample, options.level, free)) is not None:
-            used_options.add("level")
-        columns = Columns(start, _label_column(sample, free) if label is None else label, end)
+        columns = _columns_from_header(sample, chosen, options.level)
     else:
         columns = _headerless_columns(sample, chosen)
 
-    columns.used_options, columns.recording = used_options, chosen.get("recording_column")
+    columns.used_options |= set(chosen)
+    columns.recording = chosen.get("recording_column")
     if columns.end is not None:
         end_name = time_name(sample.name(columns.end))
         columns.end_is_duration = end_name is not None and end_name.role == "duration"

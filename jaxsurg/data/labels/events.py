@@ -14,20 +14,31 @@ OPENING_WORDS = ("start", "begin", "onset", "started", "on")
 CLOSING_WORDS = ("stop", "end", "offset", "finish", "stopped", "ended", "off")
 INSTANT_WORD = "point"
 _WORD = "(?P<word>start|begin|stop|end)"
-_STATUS_IN_LABEL = (rf"(?P<label>.+?)[\s_:(\-]+{_WORD}\)?", rf"{_WORD}[\s_:\-]+(of[\s_])?(?P<label>.+)")
+_WORD_BREAK = r"(?-i:(?<=[a-z])(?=[A-Z]))"
+"""The place between two words in "cutStart"."""
+_STATUS_IN_LABEL = (
+    rf"(?P<label>.+?)([\s_:(\-]+|{_WORD_BREAK}){_WORD}\)?",
+    rf"{_WORD}([\s_:\-]+|{_WORD_BREAK})(of[\s_])?(?P<label>.+)",
+)
 
 
 def is_status_column(name: str, cells: Sequence[str]) -> bool:
-    """Whether a column's cells say that labels start and stop. "On" and "off" count only under a name like "status"."""
+    """Whether a column's cells say that labels start and stop.
+
+    Unless it has a name like "status", it may hold comments. Then "on" and "off" do not count, and most of its cells
+    have to be filled.
+    """
     words = {cell.casefold() for cell in cells} - {""}
-    if words & {"on", "off"} and not STATUS_NAME.fullmatch(letters_of(name)):
+    is_mostly_empty = sum(map(bool, cells)) <= len(cells) / 2
+    if not STATUS_NAME.fullmatch(letters_of(name)) and (is_mostly_empty or words & {"on", "off"}):
         return False
     known = words & {*OPENING_WORDS, *CLOSING_WORDS, INSTANT_WORD}
     return len(known) > len(words) / 2
 
 
-def statuses_in_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def statuses_in_labels(rows: LabelRows) -> tuple[np.ndarray, np.ndarray] | None:
     """The labels and statuses of rows such as "cut start" and "cut stop", or None if the rows are not like that."""
+    labels = rows.labels
     distinct = set(labels.tolist())
     for pattern in _STATUS_IN_LABEL:
         parts = {cell: match for cell in distinct if (match := re.fullmatch(pattern, cell, re.IGNORECASE))}
@@ -36,6 +47,13 @@ def statuses_in_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | No
         if opened & closed and len(parts) == len(distinct):
             names, statuses = ([parts[cell][group] for cell in labels] for group in ("label", "word"))
             return np.array(names, object), np.array(statuses, object)
+        if 2 * len(opened & closed) > len(distinct) / 2:
+            row = next(row for row, cell in enumerate(labels) if cell not in parts)
+            raise rows.error(
+                row,
+                f"{labels[row]!r} neither starts nor stops a label, as most other rows do. Delete it, give it a start "
+                "and a stop, or write the table as start_s,end_s,label.",
+            )
     return None
 
 

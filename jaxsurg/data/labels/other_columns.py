@@ -1,4 +1,4 @@
-"""The columns of a label table, besides its times and labels, that change what a row means."""
+"""The columns of a label table, besides its times and labels, that give its unit, frame rate, tier or recording."""
 
 from collections.abc import Sequence
 
@@ -13,17 +13,15 @@ from jaxsurg.data.recording import SLACK_S
 from jaxsurg.data.tables.parsing import NUMBER, Table, spelling
 from jaxsurg.data.tables.units import TimeUnit, unit_named_in
 
-BOOLEAN_WORDS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "x", ""}
 
-
-def _distinct_cells(table: Table, column: int) -> set[str]:
+def distinct_cells(table: Table, column: int) -> set[str]:
     return {"" if pd.isna(cell) else str(cell).strip().casefold() for cell in table.frame[column].unique()}
 
 
 def unit_in_cells(sample: Sample, table: Table) -> TimeUnit | None:
     """The unit that a column named "unit" gives every row."""
     for column in sample.named(vocabulary.UNIT_NAME):
-        units = {unit_named_in(cell) for cell in _distinct_cells(table, column)}
+        units = {unit_named_in(cell) for cell in distinct_cells(table, column)}
         if len(units) > 1:
             raise sample.unclear(f"column {sample.name(column)} gives its rows different units.")
         return next(iter(units), None)
@@ -50,6 +48,7 @@ def rows_of_tier(table: Table, text_columns: Sequence[int], level: str) -> np.nd
 
 
 def _is_one_timeline(rows: LabelRows, columns: Columns) -> bool:
+    """Whether the rows follow each other in time, as those of a single recording do."""
     if rows.ends is None:
         gaps = np.diff(rows.starts)
         return bool(np.all(gaps > 0 if columns.status is None else gaps >= 0))
@@ -63,16 +62,15 @@ def _recording_column(sample: Sample, table: Table, rows: LabelRows, columns: Co
 
     named = are_free(sample.named(vocabulary.RECORDING_NAME))
     for column in named:
-        if len(_distinct_cells(table, column) - {""}) > 1:
+        if len(distinct_cells(table, column) - {""}) > 1:
             return column
     for column in are_free(sample.named(vocabulary.POSSIBLE_RECORDING_NAME)):
         cells = table.text(column)
         names = set(cells) - {""}
         are_words = not all(map(NUMBER.fullmatch, names))
         stands_for_label = len(set(zip(cells, rows.labels))) == len(names)
-        if 1 < len(names) < len(cells) and (
-            not _is_one_timeline(rows, columns) or (are_words and not stands_for_label)
-        ):
+        groups_rows = 1 < len(names) < len(cells)
+        if groups_rows and (not _is_one_timeline(rows, columns) or (are_words and not stands_for_label)):
             return column
     return None
 
@@ -89,49 +87,3 @@ def recording_names(sample: Sample, table: Table, rows: LabelRows, columns: Colu
     codes, names = pd.factorize(cells)
     first_spelling: dict[str, str] = {}
     return np.array([first_spelling.setdefault(recording_key(name), name) for name in names], object)[codes]
-
-
-def _are_interleaved(cells: np.ndarray) -> bool:
-    """Whether some value comes back after another has taken over."""
-    return int(np.count_nonzero(cells[1:] != cells[:-1])) >= len(set(cells))
-
-
-def _could_end_rows(values: np.ndarray, starts: np.ndarray) -> bool:
-    """Whether `values` would fit as the rows' ends or durations, each label stopping before the next starts."""
-    for ends in (values, starts + values):
-        if np.all(ends > starts) and np.all(ends[:-1] <= starts[1:] + SLACK_S):
-            return True
-    return False
-
-
-def refuse_ignored_meaning(sample: Sample, table: Table, rows: LabelRows, columns: Columns) -> None:
-    """Refuses a table with a further column that may end its rows, switch them off, or put them on parallel tracks.
-
-    A user who has named the columns has said that the others do not matter.
-    """
-    if {"start_column", "label_column"} <= columns.used_options or len(rows.starts) < 2:
-        return
-    has_single_times = rows.ends is None
-    rarely_repeats = np.mean(rows.labels[1:] == rows.labels[:-1]) < 0.5
-    for column in range(sample.width):
-        if column in (*columns.times, columns.label):
-            continue
-        name, cells = sample.name(column), table.frame[column]
-        letters = vocabulary.letters_of(name)
-        may_switch = vocabulary.SWITCH_NAME.fullmatch(letters) or (
-            has_single_times and vocabulary.STATUS_NAME.fullmatch(letters)
-        )
-        if may_switch and len(values := _distinct_cells(table, column)) > 1 and values <= BOOLEAN_WORDS:
-            raise sample.unclear(f"column {name} may switch rows on and off. Delete the rows that do not count.")
-        if not has_single_times:
-            continue
-        if vocabulary.TRACK_NAME.fullmatch(letters) and _are_interleaved(tracks := table.text(column)):
-            raise sample.unclear(
-                f"column {name} puts its rows on several tracks. Choose one, as in --data.level {tracks[0]}."
-            )
-        is_known = not name or vocabulary.SCORE_NAME.fullmatch(letters) or vocabulary.label_rank(name) is not None
-        if rarely_repeats and not is_known and pd.api.types.is_numeric_dtype(cells):
-            numbers = cells.to_numpy(float)
-            is_row_number = np.all(np.diff(numbers) == 1)
-            if np.ptp(numbers) > 0 and not is_row_number and _could_end_rows(numbers, rows.starts):
-                raise sample.unclear(f"column {name} may hold each row's end or duration.")

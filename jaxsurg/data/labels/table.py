@@ -8,11 +8,13 @@ import pandas as pd
 from jaxsurg.data.labels import other_columns, vocabulary
 from jaxsurg.data.labels.columns import Columns, Sample, find_columns
 from jaxsurg.data.labels.events import pair_events, statuses_in_labels
+from jaxsurg.data.labels.ignored_columns import refuse_ignored_columns
 from jaxsurg.data.labels.rows import LabelRows, UnitSource, first_frame_of
 from jaxsurg.data.labels.times import holds_clock_times, is_time, read_clock_times, read_numbers
 from jaxsurg.data.recording import TableOptions
 from jaxsurg.data.tables.parsing import Table, parse, split_line
 from jaxsurg.data.tables.units import TimeUnit, unit_named_in
+from jaxsurg.errors import InputError
 
 PLAIN_HEADERS = (["start_s", "end_s", "label"], ["time_s", "label"])
 
@@ -24,12 +26,22 @@ def _is_own_prediction(sample: Sample) -> bool:
 
 
 def _refuse_rows_above(sample: Sample, text: str, columns: Columns) -> None:
-    """Lines above a table are taken for a title, which is wrong if one of them has a time where the table has."""
+    """Lines above a table are taken for a title, which is wrong if one of them has times where the table has."""
     skipped = sample.layout.lines[0]
     for number, line in enumerate(text.split("\n", skipped)[:skipped], 1):
         cells = split_line(line, sample.layout.separator)
-        if sum(map(bool, cells)) > 1 and len(cells) > columns.start and is_time(cells[columns.start]):
+        cells += [""] * (sample.width - len(cells))
+        if sample.has_header and cells[columns.label] and all(is_time(cells[column]) for column in columns.times):
+            raise InputError(f"{sample.path}, line {number}: this row is above the header. Move it down, or delete it.")
+        if not sample.has_header and sum(map(bool, cells)) > 1 and is_time(cells[columns.start]):
             raise sample.unclear(f"line {number} has fewer cells than the rows below it.")
+
+
+def _refuse_numbers_under_clock_name(sample: Sample, table: Table, column: int) -> None:
+    """Under "Start (mm:ss)", 1.30 could be 90 s, 78 s or 1.3 s."""
+    name = vocabulary.time_name(sample.name(column))
+    if name and name.is_clock and table.numbers(column).any():
+        raise sample.unclear(f"column {sample.name(column)} holds plain numbers, and not clock times such as 1:30.")
 
 
 def _stated_unit(sample: Sample, column: int) -> TimeUnit | None:
@@ -51,6 +63,8 @@ def _read_rows(
     unit_source: UnitSource = "stated"
     unstated_unit = options.time_unit or other_columns.unit_in_cells(sample, table) or dataset_unit
     if unstated_unit is None and None in stated.values():
+        for column in numeric:
+            _refuse_numbers_under_clock_name(sample, table, column)
         units = set(stated.values()) - {None}
         is_duration_after_frame = columns.end_is_duration and stated.get(columns.start) == "frames"
         if is_duration_after_frame or (units - {"s"} and stated.get(columns.start) is None):
@@ -97,12 +111,15 @@ def _of_one_recording(sample: Sample, table: Table, rows: LabelRows, columns: Co
     """`table` and `rows` hold the rows of one recording."""
     if rows.unit != "s":
         rows = replace(rows, frame_hz=other_columns.frame_rate_in_cells(sample, table))
+    statuses = None
     if columns.status is not None:
-        return pair_events(rows, table.text(columns.status))
-    if rows.ends is None and (found := statuses_in_labels(rows.labels)):
-        return pair_events(replace(rows, labels=found[0]), found[1])
-    other_columns.refuse_ignored_meaning(sample, table, rows, columns)
-    return rows
+        statuses = table.text(columns.status)
+    elif rows.ends is None and (found := statuses_in_labels(rows)):
+        labels, statuses = found
+        rows = replace(rows, labels=labels)
+    has_ends = rows.ends is not None or statuses is not None
+    refuse_ignored_columns(sample, table, rows, columns, has_ends)
+    return rows if statuses is None else pair_events(rows, statuses)
 
 
 def _some_rows(table: Table, rows: LabelRows, wanted: np.ndarray) -> tuple[Table, LabelRows]:
@@ -117,8 +134,7 @@ def read_table(
     `dataset_unit` is the unit that a known dataset's tables have where they do not state one.
     """
     columns = find_columns(sample, options)
-    if not sample.has_header:
-        _refuse_rows_above(sample, text, columns)
+    _refuse_rows_above(sample, text, columns)
     if _is_own_prediction(sample) and not columns.used_options:
         # The probabilities are most of the file, and are slow to parse.
         table = parse(sample.path, text, sample.layout, True, [columns.label], only=[columns.start, columns.label])
@@ -147,6 +163,14 @@ def read_table(
 
 def _is_text(sample: Sample, column: int, columns: Columns) -> bool:
     """Names such as 01 have to stay text. Other columns of numbers are quicker to parse as numbers."""
-    patterns = vocabulary.RECORDING_NAME, vocabulary.POSSIBLE_RECORDING_NAME, vocabulary.TRACK_NAME
-    holds_names = column in (columns.label, columns.recording) or any(column in sample.named(p) for p in patterns)
-    return holds_names or not all(is_time(cell) for cell in sample.cells(column) if cell) or column == columns.status
+    if column in (columns.label, columns.recording, columns.status):
+        return True
+    patterns = (
+        vocabulary.RECORDING_NAME,
+        vocabulary.POSSIBLE_RECORDING_NAME,
+        vocabulary.TIER_NAME,
+        vocabulary.ACTOR_NAME,
+    )
+    if any(column in sample.named(pattern) for pattern in patterns):
+        return True
+    return not all(is_time(cell) for cell in sample.cells(column) if cell)

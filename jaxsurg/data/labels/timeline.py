@@ -73,7 +73,9 @@ def _spans(rows: LabelRows) -> Segments:
     if is_instant.all():
         raise InputError(f"{rows.path}: every row ends when it starts, so it labels no time. {rows.advice}")
     order = np.argsort(starts, kind="stable")
-    order = order[~is_instant[order]]
+    # A table with a column for each tier leaves this tier's cell empty in the rows of the others.
+    is_span = ~is_instant & (labels != "")
+    order = order[is_span[order]]
     joints = starts[order][1:] - ends[order][:-1]
     if len(overlaps := np.flatnonzero(joints < -SLACK_S)):
         earlier, later = order[overlaps[0] : overlaps[0] + 2]
@@ -92,7 +94,7 @@ def _spans(rows: LabelRows) -> Segments:
     return replace(segments, covered_s=float(ends.max()), instants=instants)
 
 
-def _is_on_a_grid(gaps: np.ndarray, usual_gap: float) -> bool:
+def is_on_a_grid(gaps: np.ndarray, usual_gap: float) -> bool:
     """Whether nearly all gaps are whole periods. The margin is wide because times are rounded."""
     periods = gaps / usual_gap
     return bool(np.mean((np.abs(periods - np.round(periods)) < 0.4) & (periods > 0.5)) >= 0.95)
@@ -113,7 +115,7 @@ def _are_samples(rows: LabelRows) -> bool:
         are_even = np.mean(np.abs(gaps - usual_gap) < 0.4 * usual_gap) >= 0.9
         if not (are_close and are_even and len(gaps) + 1 >= FEWEST_SAMPLES):
             return False
-    elif not are_close and (len(gaps) + 1 < FEWEST_SAMPLES or not _is_on_a_grid(gaps, usual_gap)):
+    elif not are_close and (len(gaps) + 1 < FEWEST_SAMPLES or not is_on_a_grid(gaps, usual_gap)):
         return False
     if not len(holes) or (are_close and len(gaps) + 1 >= MANY_SAMPLES):
         return True
@@ -133,7 +135,7 @@ def _are_samples(rows: LabelRows) -> bool:
 def _sample_rate(times: np.ndarray, usual_gap: float) -> float | None:
     """The rate of evenly spaced samples. It is taken from their whole span, since each time is rounded."""
     gaps = np.diff(times)
-    if not _is_on_a_grid(gaps, usual_gap):
+    if not is_on_a_grid(gaps, usual_gap):
         return None
     rate = float(np.round(gaps / usual_gap).sum() / (times[-1] - times[0]))
     return round(rate) if rate > 0.5 and abs(rate - round(rate)) < 2e-3 else float(f"{rate:.7g}")

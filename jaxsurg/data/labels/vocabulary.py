@@ -12,14 +12,25 @@ KINDS_OF_LABEL = ("gesture", "phase", "step", "action", "activity", "behavior", 
 LAST_RESORT_LABEL_NAMES = ("annotation", "event", "prediction", "predicted", "pred", "state", "category", "code")
 """These name the label column only in a table that has no column of a plainer name."""
 
-RECORDING_NAME = re.compile(r"(int|str)?(recording|video|vid|case|observation|operation)(id|name|no|number|file)?")
+RECORDING_NAME = re.compile(r"(int|str)?(recording|video|vid|case|observation|operation)(id|name|no|number|file|path)?")
 POSSIBLE_RECORDING_NAME = re.compile(r"id|(file|trial|clip|patient|session|surgery|procedure)(id|name|no|number)?")
 """Names that are also used for a row's own number, or for a part of one recording."""
-TRACK_NAME = re.compile(r"(tier|level|track|layer|annotator|rater|observer|hand|arm|side|subject)(id|name)?")
-"""A column that divides the rows into parallel timelines."""
+TIER_NAME = re.compile(r"(tier|level|track|layer|annotator|rater|observer)(id|name)?")
+"""A column that divides the rows into separate labellings of one recording."""
+ACTOR_NAME = re.compile(r"(hand|arm|side|subject)(id|name)?")
+"""A column that says who does each row's action. Spans of several actors are one labelling unless they overlap."""
+BOOKKEEPING_NAME = re.compile(r"unnamed[0-9]+|file(name|path)?")
+"""Columns that pandas and ELAN add to a table, and that never hold its labels."""
+TRUTH_OR_PREDICTION_NAME = re.compile(
+    r"(y|label|class|phase|step)?(pred|predicted|predictions?|gt|true|truth|groundtruth|target)(label|class|phase|step)?"
+)
+TIME_SHIFT_NAME = re.compile(r"timeoffset(s)?")
+"""BORIS has such a column, which holds a shift of all times."""
 FRAME_RATE_NAME = re.compile(r"(video)?(fps|framerate)(frames)?")
 UNIT_NAME = re.compile(r"(time)?units?")
-SWITCH_NAME = re.compile(r"(is)?(valid|invalid|excluded?|included?|deleted?|ignored?|discard(ed)?|keep|active|present)")
+SWITCH_NAME = re.compile(
+    r"(is)?(valid|invalid|excluded?|included?|deleted?|ignored?|discard(ed)?|keep|active|present|outside)"
+)
 """A column that says whether its row counts."""
 STATUS_NAME = re.compile(r"(event|behaviou?r)?(status|state|type|event|value|on|edge)")
 SCORE_NAME = re.compile(r".*(conf|score|prob|logit|likelihood|certainty|entropy).*")
@@ -30,10 +41,13 @@ _ROLE_OF_WORD: dict[str, TimeRole] = {
     **dict.fromkeys(("duration", "dur", "length", "len"), "duration"),
 }
 _ROLE = "|".join(_ROLE_OF_WORD)
+# The parts of a name in order, each optional. The role comes before the word "time", after it, or last.
 _TIME_NAME = re.compile(
     rf"(?P<owner>video|media|int|label|segment|event|{'|'.join(KINDS_OF_LABEL)})?"
     rf"(?P<role>{_ROLE})?(?P<time>timestamp|timecode|time|t)?(?P<middle_role>{_ROLE})?"
-    rf"((?P<clock>(hh?)?mm(ss)?(ms|f+|s+)?)|(?P<seconds>ssmsec)|(in)?(?P<unit>{'|'.join(UNIT_OF_WORD)}))?"
+    r"((?P<clock>(hh?)?mm(ss)?(ms|f+|s+)?|hms|minsec|tc)"
+    r"|(?P<seconds>ssmsec)"  # ELAN writes "ss.msec" over seconds with a fraction.
+    rf"|(in)?(?P<unit>{'|'.join(UNIT_OF_WORD)}))?"
     rf"(no|nr|num|number|index|idx|id)?(?P<last_role>{_ROLE})?"
 )
 
@@ -41,6 +55,8 @@ _TIME_NAME = re.compile(
 class TimeName(NamedTuple):
     role: TimeRole
     unit: TimeUnit | None
+    is_clock: bool
+    """Whether the name gives a clock format, such as mm:ss."""
 
 
 def letters_of(name: str) -> str:
@@ -55,13 +71,14 @@ def time_name(name: str) -> TimeName | None:
         return None
     role_word = match["role"] or match["middle_role"] or match["last_role"]
     unit = "s" if match["seconds"] else UNIT_OF_WORD.get(match["unit"] or "")
+    is_clock = bool(match["clock"])
     if not role_word:
         # Alone, "h", "min" and the like are as likely to be a height or a minimum.
         names_a_time = match["time"] or (match["unit"] and match["unit"] not in ("s", "h", "min", "us", "ns"))
-        return TimeName("time", unit) if names_a_time else None
+        return TimeName("time", unit, is_clock) if names_a_time else None
     if _ROLE_OF_WORD[role_word] == "duration" and match["owner"] in ("video", "media"):
         return None
-    return TimeName(_ROLE_OF_WORD[role_word], unit)
+    return TimeName(_ROLE_OF_WORD[role_word], unit, is_clock)
 
 
 def label_rank(name: str) -> int | None:
