@@ -11,26 +11,31 @@ import numpy as np
 from jaxsurg import options
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.labels import parse_labels, recordings_in
-from jaxsurg.data.labels.files import unused_option_error, used_options
+from jaxsurg.data.labels.files import stated_frame_rate, unused_option_error, used_options
 from jaxsurg.data.labels.names import recording_key
+from jaxsurg.data.labels.rows import LabelRows
 from jaxsurg.data.paths import natural
 from jaxsurg.data.readers import find_dataset, label_file
-from jaxsurg.data.recording import Source
+from jaxsurg.data.recording import TOLERANCE_S, Source
 from jaxsurg.data.tables.parsing import spelling
 from jaxsurg.data.tables.units import TimeUnit
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.metrics import MacroOver
 from jaxsurg.evaluation.runs import fold_and_seed, read_run
 from jaxsurg.evaluation.scoring import TOLERANCES_S, Boundaries, Convention, Pair, classes_of, score_pairs
-from jaxsurg.evaluation.sides import Side, read_sides
+from jaxsurg.evaluation.sides import FASTEST_VIDEO_HZ, Side, read_sides
 from jaxsurg.storage import as_path, files_in
 
 SUFFIXES = (".csv", ".tsv", ".txt", "")
+TRUTH, PREDICTIONS = 0, 1
+"""The positions of the two sides in a tuple."""
 SPAN_HZ = 30.0
 """The lowest rate of scoring, unless all files of one side are samples at the same rate."""
 
 
 class Listed(NamedTuple):
+    """Where one recording's labels are, and which model of a run predicted them."""
+
     recording: str
     source: Source
     fold: str = ""
@@ -38,8 +43,11 @@ class Listed(NamedTuple):
 
 
 class ReadPair(NamedTuple):
+    """A recording's truth and predictions, and how they were read."""
+
     pair: Pair
     has_stand_in_rate: bool
+    """Whether both count lines or frames at a rate that nothing gives."""
     used_options: tuple[frozenset[str], frozenset[str]]
     """Those that had a part in reading the truth, and the predictions."""
 
@@ -74,6 +82,16 @@ def list_labels(path: Path, config: DataConfig) -> list[Listed]:
     return list(listed.values())
 
 
+def _recordings_inside(item: Listed) -> list[Listed]:
+    """The recordings that a table's cells name, for a file such as fold1.csv that is named after none."""
+    if names := recordings_in(item.source):
+        return [item._replace(recording=name, source=replace(item.source, recording=name)) for name in names]
+    parsed = parse_labels(item.source)
+    if isinstance(parsed, LabelRows) and parsed.only_recording:
+        return [item._replace(recording=parsed.only_recording)]
+    return [item]
+
+
 def _named_as_in_truth(
     listed: list[Listed], true: Mapping[str, Source], truth: Path, predictions: Path
 ) -> list[Listed]:
@@ -84,28 +102,49 @@ def _named_as_in_truth(
     for name, source in true.items():
         for key in {recording_key(name), recording_key(source.recording)}:
             names_by_key.setdefault(key, []).append(name)
-    renamed = []
-    for item in listed:
+
+    def with_true_name(item: Listed) -> Listed:
         alike = names_by_key.get(recording_key(item.recording), [])
-        renamed.append(item._replace(recording=alike[0]) if item.recording not in true and len(alike) == 1 else item)
+        return item._replace(recording=alike[0]) if item.recording not in true and len(alike) == 1 else item
+
+    renamed = []
+    for item in map(with_true_name, listed):
+        is_named_after_its_file = item.recording == item.source.path.stem
+        if item.recording not in true and is_named_after_its_file and not (truth.is_file() and len(true) == 1):
+            renamed += map(with_true_name, _recordings_inside(item))
+        else:
+            renamed.append(item)
     if truth.is_file() and len(true) == 1:
         renamed = [item for item in renamed if item.recording in true] or renamed
     seen: dict[tuple, Listed] = {}
     for item in renamed:
         if item.recording not in true:
-            raise InputError(f"{item.source.path} predicts {item.recording}, and {truth} has no labels of that name.")
+            raise InputError(
+                f"{item.source.path} predicts {item.recording}, and {truth} has no labels of that name. Its recordings "
+                f"are {', '.join(list(true)[:5])}{' and more' if len(true) > 5 else ''}. Name the predictions alike."
+            )
         if (first := seen.setdefault((item.recording, item.fold, item.seed), item)) is not item:
             raise InputError(f"{item.source.path} and {first.source.path} both predict {item.recording}.")
     return renamed
 
 
+def _with_row_rate(side: Side, row_hz: float) -> Side:
+    """The side with the frame rate that follows from the rate of its rows: rows 0, 5, 10 at 5 Hz count at 25 Hz."""
+    step = side.frame_step
+    if side.rows is None or step is None:
+        return side
+    if step > 1 and (stated_frame_rate(side.source, side.rows) or step * row_hz > FASTEST_VIDEO_HZ):
+        return side
+    table = replace(side.source.table, frame_hz=step * row_hz)
+    return replace(side, source=replace(side.source, table=table))
+
+
 def read_pair(truth: Source, item: Listed, hz: float | None, predictions_hz: float | None, is_strict: bool) -> ReadPair:
-    """A dataset's own rate for a file comes before the user's."""
+    """Reads one recording's truth and predictions. A dataset's own rate for a file comes before the user's."""
     true_side = Side.read(truth, truth.hz or hz)
     predicted_side = Side.read(item.source, item.source.hz or predictions_hz or hz)
-    if predictions_hz and predicted_side.frame_step == 1:
-        table = replace(item.source.table, frame_hz=predictions_hz)
-        predicted_side = replace(predicted_side, source=replace(item.source, table=table))
+    if predictions_hz:
+        predicted_side = _with_row_rate(predicted_side, predictions_hz)
     true_labels, predicted_labels, is_stand_in = read_sides(true_side, predicted_side, rate_matters=not is_strict)
     used = used_options(true_side.parsed), used_options(predicted_side.parsed)
     return ReadPair(Pair(item.recording, true_labels, predicted_labels, item.fold, item.seed), is_stand_in, used)
@@ -115,15 +154,17 @@ def _require_options_used(read: Sequence[ReadPair], sources: Sequence[tuple[Sour
     """The two sides may be written differently, so each option has to fit all files of one side or of both."""
     table = sources[0][0].table
     for name in table.given:
-        fits = [[name in each.used_options[side] for each in read] for side in (0, 1)]
-        for side in (0, 1):
-            is_mixed = any(fits[side]) and not all(fits[side])
-            if is_mixed or not any(fits[0] + fits[1]):
-                parsed = parse_labels(sources[fits[side].index(False)][side])
+        is_used_anywhere = any(name in used for each in read for used in each.used_options)
+        for side in (TRUTH, PREDICTIONS):
+            fits = [name in each.used_options[side] for each in read]
+            fits_only_some_files = any(fits) and not all(fits)
+            if fits_only_some_files or not is_used_anywhere:
+                parsed = parse_labels(sources[fits.index(False)][side])
                 raise unused_option_error(parsed, table, name)
 
 
 def require_shared_labels(pairs: Sequence[Pair], predictions: Path) -> None:
+    """Refuses predictions that spell a class differently from the truth, or have no class in common with it."""
     true = {name for pair in pairs for name in pair.truth.labels.tolist()}
     guessed = {name for pair in pairs for name in pair.predicted.labels.tolist()}
     folded = {spelling(name): name for name in true}
@@ -136,10 +177,13 @@ def require_shared_labels(pairs: Sequence[Pair], predictions: Path) -> None:
 
 
 def scoring_rate(pairs: Sequence[Pair]) -> float:
-    """The rate at which all predictions are sampled, or else all the truth. Otherwise no file's spacing is trusted."""
+    """The rate at which all predictions are sampled, or else all the truth. Otherwise no file's spacing is trusted.
+
+    Nor are samples trusted that are more than 2 s apart, since whole segments of the other side may lie between them.
+    """
     predicted_rates, true_rates = [pair.predicted.hz for pair in pairs], [pair.truth.hz for pair in pairs]
     for rates in (predicted_rates, true_rates):
-        known = [rate for rate in rates if rate]
+        known = [rate for rate in rates if rate and rate >= 1 / TOLERANCE_S]
         if len(known) == len(rates) and max(known) <= 1.001 * min(known):
             return max(known)
     return max(SPAN_HZ, *(rate or 0 for rate in predicted_rates + true_rates))

@@ -1,7 +1,6 @@
 """Reading the truth and the predictions of one recording onto one clock, where no video says how long it is."""
 
 from dataclasses import dataclass, replace
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from jaxsurg.data.labels import extent, parse_labels, to_segments
 from jaxsurg.data.labels.files import ParsedLabels, stated_frame_rate
 from jaxsurg.data.labels.lines import LabelLines
 from jaxsurg.data.labels.rows import LabelRows
+from jaxsurg.data.labels.timeline import FEWEST_REPEATING_SAMPLES, FEWEST_SAMPLES, are_evenly_spaced
 from jaxsurg.data.recording import TOLERANCE_S, Segments, Source
 from jaxsurg.errors import InputError
 
@@ -42,7 +42,7 @@ class Side:
         return self.parsed if isinstance(self.parsed, LabelRows) else None
 
     @property
-    def counts(self) -> bool:
+    def needs_rate(self) -> bool:
         """Whether it counts lines or frames, and so needs a rate."""
         return self.rows is None or self.rows.unit != "s"
 
@@ -77,7 +77,7 @@ def _frame_rate_from_row_rate(path: Path, step: int, hz: float) -> float:
 
 def _rate_of(side: Side, other: Side) -> float | None:
     """The rate of the lines or frames that a side counts, if anything gives it."""
-    if side.rows is None or not side.counts:
+    if side.rows is None or not side.needs_rate:
         return side.hz
     if stated := stated_frame_rate(side.source, side.rows):
         return stated
@@ -104,9 +104,10 @@ def _with_shared_first_frame(side: Side, other: Side) -> Side:
 def _refuse_renumbered(truth: Side, predicted: Side, rate_matters: bool) -> None:
     """Papers' scripts rewrite Cholec80's files with a row a second, numbered 0, 1, 2, and keep their names."""
     for side, other in ((truth, predicted), (predicted, truth)):
-        other_tells = other.states_seconds or (other.frame_step or 1) > 1 or other.rows is None
-        contradicts = side.hz != side.source.frame_hz if side.hz else rate_matters
-        if side.may_be_renumbered and contradicts and not other_tells:
+        # A wrong rate shows as a mismatch in length, unless the other side may have been renumbered too.
+        would_be_noticed = other.states_seconds or (other.frame_step or 1) > 1 or other.rows is None
+        is_rate_in_doubt = rate_matters if side.hz is None else side.hz != side.source.frame_hz
+        if side.may_be_renumbered and is_rate_in_doubt and not would_be_noticed:
             raise InputError(
                 f"{side.source.path} is named like a file with {side.source.frame_hz:g} frames a second, but its "
                 f"{len(side.parsed.labels)} rows could also be seconds that were numbered anew. Give the rate of its "
@@ -116,12 +117,16 @@ def _refuse_renumbered(truth: Side, predicted: Side, rate_matters: bool) -> None
 
 def _require_equal_lines(truth: Side, predicted: Side) -> None:
     """Without a rate, lines can be compared only one to one."""
+    for side in (truth, predicted):
+        if side.rows is not None and side.rows.ends is not None:
+            raise InputError(f"{side.source.path} counts frames, and the other side lines. Give their rate with --hz.")
     counts = [
         side.parsed.count if isinstance(side.parsed, LabelLines) else len(side.parsed.labels)
         for side in (truth, predicted)
     ]
     may_overrun = isinstance(predicted.parsed, LabelLines) and predicted.parsed.may_overrun
-    if counts[1] - counts[0] not in ((0, 1) if may_overrun else (0,)):
+    allowed_extra_lines = 1 if may_overrun else 0
+    if not 0 <= counts[1] - counts[0] <= allowed_extra_lines:
         raise InputError(
             f"{truth.source.path} has {counts[0]} labels and {predicted.source.path} has {counts[1]}. If their rates "
             "differ, give them with --hz and --predictions-hz."
@@ -129,7 +134,7 @@ def _require_equal_lines(truth: Side, predicted: Side) -> None:
 
 
 def _known_end(labels: Segments) -> float:
-    """The time up to which a file is known to speak."""
+    """The time up to which a file has rows or lines, including unlabelled ones."""
     return labels.length_s or labels.covered_s
 
 
@@ -156,6 +161,22 @@ def _require_coverage(file: Path, truth: Segments, predicted: Segments) -> None:
         )
 
 
+def _refuse_cut_off_samples(predicted: Side, true_labels: Segments, predicted_labels: Segments) -> None:
+    """A noisy model's samples can pass for marks, and its last answer would then hold to the end of the truth."""
+    if not predicted_labels.is_open_ended or predicted.rows is None:
+        return
+    times = predicted.rows.starts
+    if len(times) < FEWEST_REPEATING_SAMPLES or not are_evenly_spaced(times, margin=0.01):
+        return
+    gap_s = (predicted_labels.covered_s - predicted_labels.starts[0]) / (len(times) - 1)
+    could_be_samples = len(times) >= FEWEST_SAMPLES or gap_s <= TOLERANCE_S
+    if could_be_samples and predicted_labels.covered_s + gap_s < true_labels.end - TOLERANCE_S:
+        raise InputError(
+            f"{predicted.source.path} has evenly spaced rows that stop at {predicted_labels.covered_s:.1f} s, and its "
+            f"truth ends at {true_labels.end:.1f} s. If the last label holds until then, give each row an end."
+        )
+
+
 def _refuse_possible_frames(side: Side, labels: Segments, other: Side, other_labels: Segments) -> None:
     """Whole numbers under no header are seconds only if the other side, whose unit is clear, is about as long."""
     if side.rows is None or not len(side.rows.starts):
@@ -171,9 +192,17 @@ def _refuse_possible_frames(side: Side, labels: Segments, other: Side, other_lab
 
 
 def _refuse_unlike_extents(shorter: Side, labels: Segments, longer: Side, longer_labels: Segments) -> None:
-    """If one side reaches many times as far as the other, a side that states no unit may not be in seconds."""
+    """If one side reaches many times as far as the other, a side that states no unit may not be in seconds.
+
+    The same holds if it reaches as many times as far as its rate is, since its times are then likely to be frames.
+    """
+    # A file with so few labels may well be a short part of the recording.
     few_labels = 2 if labels.is_open_ended else 1
-    if len(labels.labels) <= few_labels or _known_end(longer_labels) <= UNLIKE_EXTENTS * labels.covered_s:
+    if len(labels.labels) <= few_labels or labels.covered_s <= 0:
+        return
+    ratio = _known_end(longer_labels) / labels.covered_s
+    is_ratio_the_rate = longer.hz is not None and longer.hz >= 2 and abs(ratio / longer.hz - 1) <= extent.MARGIN
+    if ratio <= UNLIKE_EXTENTS and not is_ratio_the_rate:
         return
     for side in (shorter, longer):
         if side.rows is not None and side.rows.unit_source != "stated":
@@ -184,9 +213,10 @@ def _refuse_unlike_extents(shorter: Side, labels: Segments, longer: Side, longer
 
 
 def _refuse_other_units(truth: Side, true_labels: Segments, predicted: Side, predicted_labels: Segments) -> None:
-    for first, second in permutations([(truth, true_labels), (predicted, predicted_labels)]):
-        _refuse_possible_frames(*first, *second)
-        _refuse_unlike_extents(*first, *second)
+    _refuse_possible_frames(truth, true_labels, predicted, predicted_labels)
+    _refuse_unlike_extents(truth, true_labels, predicted, predicted_labels)
+    _refuse_possible_frames(predicted, predicted_labels, truth, true_labels)
+    _refuse_unlike_extents(predicted, predicted_labels, truth, true_labels)
 
 
 def _refuse_shrunken(truth: Side, true_labels: Segments, predicted: Side, predicted_labels: Segments) -> None:
@@ -235,4 +265,5 @@ def read_sides(truth: Side, predicted: Side, rate_matters: bool) -> tuple[Segmen
             raise InputError(f"{predicted.source.path} ends before its truth does. Give the rate with --hz.")
     _require_coverage(predicted.source.path, true_labels, predicted_labels)
     _refuse_shrunken(truth, true_labels, predicted, predicted_labels)
+    _refuse_cut_off_samples(predicted, true_labels, predicted_labels)
     return true_labels, predicted_labels, is_stand_in

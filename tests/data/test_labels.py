@@ -207,6 +207,10 @@ def test_partly_labelled_recordings_are_ordinary(read):
     assert read("start_s,end_s,label|0,2,a|2,120,-") == [(0, 2, "a")]
 
 
+def test_a_few_evenly_spaced_samples_do_not_hold_to_the_end(read):
+    assert read("time_s,label|0,a|5,a|10,a|15,b|20,b") == [(0, 15, "a"), (15, 25, "b")]
+
+
 def test_a_misspelt_column_is_refused(read):
     with pytest.raises(InputError, match=r"data\.end_column is 'ned', which does not fit"):
         read("time_s,label,note|0,a,x|60,b,y", end_column="ned")

@@ -107,6 +107,10 @@ def test_a_file_with_few_rows_does_not_set_the_rate_of_scoring(scored):
         ("start_s,end_s,label|0,10,a|10,20,b", rows("time,label", "a" * 100, 200), "does not state its unit"),
         ("start_s,end_s,label|0,10,a|10,20,b", rows("time_s,label", "a" * 100, 200), "only 1/1000"),
         ("start_s,end_s,label|0,10,a|10,20,b", "time,label|0,a|12000,b", "does not state its unit"),
+        ("start_s,end_s,label|0,300,a|300,600,b", rows("time_s,label", "a" * 6, 10), "ends at 60.0 s"),
+        ("start_s,end_s,label|0,300,a|300,600,b", rows("time_s,label", "ab" * 10, 5), "rows that stop at 95.0 s"),
+        ("start_s,end_s,label|0,300,a|300,600,b", rows("time_s,label", "abab"), "rows that stop at 3.0 s"),
+        ("start_frame,end_frame,label|0,2,a|2,4,b", "a|a|b|b", "Give their rate with --hz"),
         ("0 250 a|250 500 b", "0 200 a|200 500 b", "could be frames or seconds"),
         ("start_s,end_s,label|0,10,a", "start_frame,end_frame,label|0,250,a", "no frame rate is known"),
     ],
@@ -114,6 +118,33 @@ def test_a_file_with_few_rows_does_not_set_the_rate_of_scoring(scored):
 def test_predictions_that_cover_too_little_or_are_in_another_unit_are_refused(scored, truth, predicted, cause):
     with pytest.raises(InputError, match=cause):
         scored(truth, predicted)
+
+
+def test_samples_that_are_far_apart_do_not_hide_the_segments_between_them(scored):
+    results = scored("start_s,end_s,label|0,100,a|100,106,b|106,600,a", rows("time_s,label", "a" * 10, step=60))
+    assert results["pooled"]["accuracy"] == pytest.approx(99)
+
+
+def test_frame_numbers_under_a_plain_time_header_are_not_seconds(scored):
+    truth, predicted = "start_s,end_s,label|0,10,a|10,20,b", rows("time,label", "a" * 50 + "b" * 50)
+    with pytest.raises(InputError, match="does not state its unit"):
+        scored(truth, predicted, hz=5)
+    assert scored(truth, predicted, hz=5, time_unit="frames")["pooled"]["accuracy"] == 100
+
+
+def test_the_rate_of_the_predictions_rows_gives_that_of_their_frames(scored):
+    predicted = rows("Frame,Phase", "a" * 25 + "b" * 75, step=5)
+    assert scored("start_s,end_s,label|0,10,a|10,20,b", predicted, predictions_hz=5)["pooled"]["accuracy"] == 75
+
+
+def test_a_table_for_each_fold_may_hold_the_predictions(tmp_path):
+    header = "video,start_s,end_s,label\n"
+    (tmp_path / "truth.csv").write_text(header + "c1,0,10,a\nc2,0,10,a\nc3,0,10,b\n")
+    (folds := tmp_path / "folds").mkdir()
+    (folds / "fold1.csv").write_text(header + "c1,0,10,a\nc2,0,10,b\n")
+    (folds / "fold2.csv").write_text(header + "c3,0,10,b\n")
+    recordings = score(tmp_path / "truth.csv", folds)["recordings"]
+    assert {name: scores["accuracy"] for name, scores in recordings.items()} == {"c1": 100, "c2": 0, "c3": 100}
 
 
 def test_an_abstention_at_the_end_is_not_the_prediction_before_it(scored):

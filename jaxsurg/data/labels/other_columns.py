@@ -75,6 +75,14 @@ def _recording_column(sample: Sample, table: Table, rows: LabelRows, columns: Co
     return None
 
 
+def only_recording(sample: Sample, table: Table, columns: Columns) -> str:
+    """The name in the recording column of a table that is about one recording, or "" if it has no such column."""
+    for column in sample.named(vocabulary.RECORDING_NAME):
+        if column not in (*columns.times, columns.label) and len(table.frame):
+            return table.text(column)[0]
+    return ""
+
+
 def recording_names(sample: Sample, table: Table, rows: LabelRows, columns: Columns) -> np.ndarray | None:
     """The recording of each row, or None if the table is about one recording. Names that are alike become one."""
     column = _recording_column(sample, table, rows, columns) if columns.recording is None else columns.recording

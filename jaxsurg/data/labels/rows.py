@@ -41,6 +41,8 @@ class LabelRows:
     """Whether the format is known to have a row for each sample."""
     has_plain_header: bool = False
     """Whether its header is start_s,end_s,label or time_s,label."""
+    only_recording: str = ""
+    """The recording that a column names on every row, if there is such a column."""
     used_options: frozenset[str] = frozenset()
     """The fields of `TableOptions` that had a part in reading it."""
     advice: str = ""

@@ -49,30 +49,42 @@ def _stated_unit(sample: Sample, column: int) -> TimeUnit | None:
     return name.unit if name else unit_named_in(sample.name(column))
 
 
+def _missing_unit(
+    sample: Sample, table: Table, columns: Columns, stated: dict[int, TimeUnit | None]
+) -> tuple[TimeUnit, UnitSource]:
+    """The unit of a time that nothing gives one: that of the row's start, or else seconds.
+
+    `stated` has the unit in the header of each time column that holds numbers.
+    """
+    for column in stated:
+        _refuse_numbers_under_clock_name(sample, table, column)
+    start_unit, units = stated.get(columns.start), set(stated.values()) - {None}
+    is_duration_after_frame = columns.end_is_duration and start_unit == "frames"
+    has_unit_only_for_end = start_unit is None and bool(units - {"s"})
+    if is_duration_after_frame or has_unit_only_for_end:
+        raise sample.unclear("its header gives the unit of only one of a row's two times.")
+    has_clock = len(stated) < len(columns.times)
+    if units or has_clock:
+        return start_unit or "s", "stated"
+    are_whole = all(cell.isdigit() for column in columns.times for cell in sample.cells(column))
+    return "s", "bare whole numbers" if are_whole and not sample.has_header else "assumed"
+
+
 def _read_rows(
     sample: Sample, table: Table, columns: Columns, options: TableOptions, dataset_unit: TimeUnit | None
 ) -> LabelRows:
     """All rows, whichever recording they are of."""
     numeric = [column for column in columns.times if not holds_clock_times(table, column)]
     stated = {column: _stated_unit(sample, column) for column in numeric}
-    has_clock = len(numeric) < len(columns.times)
+    lacks_a_unit = None in stated.values()
     used_options = set(columns.used_options)
-    if options.time_unit in stated.values() or (options.time_unit and None in stated.values()):
+    if options.time_unit and (lacks_a_unit or options.time_unit in stated.values()):
         used_options.add("time_unit")
 
     unit_source: UnitSource = "stated"
     unstated_unit = options.time_unit or other_columns.unit_in_cells(sample, table) or dataset_unit
-    if unstated_unit is None and None in stated.values():
-        for column in numeric:
-            _refuse_numbers_under_clock_name(sample, table, column)
-        units = set(stated.values()) - {None}
-        is_duration_after_frame = columns.end_is_duration and stated.get(columns.start) == "frames"
-        if is_duration_after_frame or (units - {"s"} and stated.get(columns.start) is None):
-            raise sample.unclear("its header gives the unit of only one of a row's two times.")
-        unstated_unit = stated.get(columns.start)
-        if not units and not has_clock:
-            are_whole = all(cell.isdigit() for column in columns.times for cell in sample.cells(column))
-            unit_source = "bare whole numbers" if are_whole and not sample.has_header else "assumed"
+    if unstated_unit is None and lacks_a_unit:
+        unstated_unit, unit_source = _missing_unit(sample, table, columns, stated)
 
     start, *ends = (
         read_numbers(table, column, stated[column] or unstated_unit or "s")
@@ -153,6 +165,7 @@ def read_table(
 
     recordings = other_columns.recording_names(sample, table, rows, columns)
     if recordings is None:
+        rows = replace(rows, only_recording=other_columns.only_recording(sample, table, columns))
         return {"": _of_one_recording(sample, table, rows, columns)}
     rows_by_name = pd.Series(recordings).groupby(recordings, sort=False).indices
     return {

@@ -14,7 +14,10 @@ HOLE = 2.5
 """Samples that are further apart than this many periods have a hole between them."""
 FEWEST_SAMPLES = 10
 """With fewer rows than this, even spacing may be chance."""
+FEWEST_REPEATING_SAMPLES = 4
+"""So few rows are samples if they are evenly spaced and also mostly repeat their label."""
 MANY_SAMPLES = 30
+"""So many close rows are samples whatever holes they have."""
 
 
 def _ends_are_included(rows: LabelRows) -> bool:
@@ -100,28 +103,44 @@ def is_on_a_grid(gaps: np.ndarray, usual_gap: float) -> bool:
     return bool(np.mean((np.abs(periods - np.round(periods)) < 0.4) & (periods > 0.5)) >= 0.95)
 
 
+def are_evenly_spaced(times: np.ndarray, margin: float, share: float = 1.0) -> bool:
+    """Whether at least `share` of the gaps differ from the usual gap by less than `margin` times that gap."""
+    usual_gap = period(times)
+    return bool(np.mean(np.abs(np.diff(times) - usual_gap) < margin * usual_gap) >= share)
+
+
+def _look_like_samples(times: np.ndarray, mostly_repeat: bool) -> bool:
+    """Marks seldom repeat the label before, and are seldom evenly spaced."""
+    usual_gap = period(times)
+    are_close, are_many = usual_gap <= TOLERANCE_S, len(times) >= FEWEST_SAMPLES
+    if not mostly_repeat:
+        return are_close and are_many and are_evenly_spaced(times, margin=0.4, share=0.9)
+    if are_close or (are_many and is_on_a_grid(np.diff(times), usual_gap)):
+        return True
+    return len(times) >= FEWEST_REPEATING_SAMPLES and are_evenly_spaced(times, margin=0.01)
+
+
 def _are_samples(rows: LabelRows) -> bool:
     """Whether rows with one time each are samples, or else mark changes. Refuses rows that could be either.
 
     The two differ in what a long gap means: it is unlabelled between samples, and a mark's label holds through it.
     """
-    if len(rows.starts) < 2 or rows.are_samples:
-        return len(rows.starts) > 1
-    gaps, usual_gap = np.diff(rows.starts), period(rows.starts)
-    repeats = rows.labels[1:] == rows.labels[:-1]
-    holes = np.flatnonzero(gaps > HOLE * usual_gap)
-    are_close = usual_gap <= TOLERANCE_S
-    if repeats.mean() < 0.5:
-        are_even = np.mean(np.abs(gaps - usual_gap) < 0.4 * usual_gap) >= 0.9
-        if not (are_close and are_even and len(gaps) + 1 >= FEWEST_SAMPLES):
-            return False
-    elif not are_close and (len(gaps) + 1 < FEWEST_SAMPLES or not is_on_a_grid(gaps, usual_gap)):
+    if len(rows.starts) < 2:
         return False
-    if not len(holes) or (are_close and len(gaps) + 1 >= MANY_SAMPLES):
+    if rows.are_samples:
+        return True
+    repeats = rows.labels[1:] == rows.labels[:-1]
+    if not _look_like_samples(rows.starts, mostly_repeat=repeats.mean() >= 0.5):
+        return False
+    gaps, usual_gap = np.diff(rows.starts), period(rows.starts)
+    is_hole = gaps > HOLE * usual_gap
+    holes, are_close = np.flatnonzero(is_hole), usual_gap <= TOLERANCE_S
+    if not len(holes) or (are_close and len(rows.starts) >= MANY_SAMPLES):
         return True
     # Beside a hole in samples, a label has several rows in a run. A label with a single row looks like a mark.
-    continues = np.concatenate([[False], repeats & (gaps <= HOLE * usual_gap), [False]])
-    if np.mean(continues[holes] & continues[holes + 2]) > 0.5:
+    is_inside_run = repeats & ~is_hole
+    has_run_before, has_run_after = np.append(False, is_inside_run[:-1]), np.append(is_inside_run[1:], False)
+    if np.mean(has_run_before[holes] & has_run_after[holes]) > 0.5:
         return True
     if not are_close:
         return False
@@ -138,7 +157,8 @@ def _sample_rate(times: np.ndarray, usual_gap: float) -> float | None:
     if not is_on_a_grid(gaps, usual_gap):
         return None
     rate = float(np.round(gaps / usual_gap).sum() / (times[-1] - times[0]))
-    return round(rate) if rate > 0.5 and abs(rate - round(rate)) < 2e-3 else float(f"{rate:.7g}")
+    is_nearly_whole = rate > 0.5 and abs(rate - round(rate)) < 2e-3
+    return round(rate) if is_nearly_whole else float(f"{rate:.7g}")
 
 
 def _samples_or_marks(rows: LabelRows, duration_s: float | None) -> Segments:
