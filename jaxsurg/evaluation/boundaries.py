@@ -17,6 +17,7 @@ CHOLEC80_PHASES = (
     "GallbladderRetraction",
 )
 M2CAI16_FIRST_PHASE = "TrocarPlacement"
+NO_PHASE = 99
 
 
 def forgive_transitions(truth: np.ndarray, predicted: np.ndarray, reach: int) -> np.ndarray:
@@ -53,11 +54,19 @@ def relax_boundaries(
 
     The `legacy` script finds the errors to forgive among a segment's last frames, and forgives its first frames.
     """
-    error, runs = np.append(phases, 99)[predicted] - phases[truth], Runs.of(truth)
+    # By how many phases each prediction is ahead of the truth. A frame that has no prediction is never near it.
+    error = np.append(phases, NO_PHASE)[predicted] - phases[truth]
+    runs = Runs.of(truth)
     for phase, start, end in zip(phases[runs.labels], runs.starts, runs.ends):
+        # These are views, so a 0 that is written to them forgives that frame in `error`.
         head, tail = error[start:end][:reach], error[max(end - reach, start) : end]
-        head[(head == -1) | ((head == -2) & (phase >= 6))] = 0
-        (head if legacy else tail)[(tail == 1) | ((tail == 2) & (phase >= 4))] = 0
+        is_late = (head == -1) | ((head == -2) & (phase >= 6))
+        head[is_late] = 0
+        is_early = (tail == 1) | ((tail == 2) & (phase >= 4))
+        if legacy:
+            head[is_early] = 0
+        else:
+            tail[is_early] = 0
     return np.where(error == 0, truth, predicted)
 
 

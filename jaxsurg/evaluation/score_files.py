@@ -107,7 +107,7 @@ def _named_as_in_truth(
         alike = names_by_key.get(recording_key(item.recording), [])
         return item._replace(recording=alike[0]) if item.recording not in true and len(alike) == 1 else item
 
-    renamed = []
+    renamed: list[Listed] = []
     for item in map(with_true_name, listed):
         is_named_after_its_file = item.recording == item.source.path.stem
         if item.recording not in true and is_named_after_its_file and not (truth.is_file() and len(true) == 1):
@@ -167,10 +167,10 @@ def require_shared_labels(pairs: Sequence[Pair], predictions: Path) -> None:
     """Refuses predictions that spell a class differently from the truth, or have no class in common with it."""
     true = {name for pair in pairs for name in pair.truth.labels.tolist()}
     guessed = {name for pair in pairs for name in pair.predicted.labels.tolist()}
-    folded = {spelling(name): name for name in true}
+    by_spelling = {spelling(name): name for name in true}
     for name in sorted(guessed - true):
-        if twin := folded.get(spelling(name)):
-            raise InputError(f"{predictions} has the label {name!r} where the truth has {twin!r}. Use --rename.")
+        if true_name := by_spelling.get(spelling(name)):
+            raise InputError(f"{predictions} has the label {name!r} where the truth has {true_name!r}. Use --rename.")
     if true and not true & guessed:
         names = [", ".join(sorted(side, key=natural)[:5]) for side in (guessed, true)]
         raise InputError(f"{predictions} has labels such as {names[0]}, and the truth {names[1]}. Use --rename.")

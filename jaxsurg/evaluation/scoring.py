@@ -25,9 +25,13 @@ WORDING = {
     "relaxed-legacy": "Cholec80's relaxed boundaries of {:g} s, in the legacy form",
 }
 LEGACY_SCORES = ("macro_precision", "macro_recall", "macro_jaccard")
+ACTIVITY_COMPONENTS = 6
+"""A MISAW activity is a verb, a target and an instrument for each hand."""
 
 
 class Pair(NamedTuple):
+    """One recording's truth, and one model's predictions for it."""
+
     recording: str
     truth: Segments
     predicted: Segments
@@ -74,9 +78,13 @@ class Convention:
 
     def __str__(self) -> str:
         parts = [WORDING[self.boundaries].format(self.reach_s), f"at {self.hz:g} Hz"]
-        parts += [f"without {', '.join(self.ignore)}"] if self.ignore else []
-        parts += ["with macro means over true and predicted classes"] if self.macro_over == "both" else []
-        return ", ".join(parts + ([f"with {self.background} as background"] if self.background else []))
+        if self.ignore:
+            parts.append(f"without {', '.join(self.ignore)}")
+        if self.macro_over == "both":
+            parts.append("with macro means over true and predicted classes")
+        if self.background:
+            parts.append(f"with {self.background} as background")
+        return ", ".join(parts)
 
     def frames(self, pair: Pair, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The truth, the prediction, and the prediction with the errors that are forgiven put right."""
@@ -133,7 +141,8 @@ def score_pairs(pairs: Iterable[Pair], convention: Convention) -> dict[str, Any]
     summary = summarise(scored, classes, convention.macro_over)
     if legacy and summary["metrics"]:
         summary = _legacy(summary, legacy)
-    if convention.boundaries == "misaw" and summary["metrics"] and {c.count(JOIN) for c in classes} == {5}:
+    are_activities = {len(name.split(JOIN)) for name in classes} == {ACTIVITY_COMPONENTS}
+    if convention.boundaries == "misaw" and summary["metrics"] and are_activities:
         summary["metrics"]["component_balanced_accuracy"] = _by_component(pairs, convention, classes)
     return {"convention": str(convention), **summary}
 

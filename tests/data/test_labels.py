@@ -88,6 +88,7 @@ def test_rows_keep_their_ends(read, text):
         "start_frame,end_frame,phase|1,250,reach|251,1750,lift|1751,3000,place",
         "Begin Time - hh:mm:ss.ms\tEnd Time - hh:mm:ss.ms\tMy tier|00:00:00.000\t00:00:10.000\treach|"
         "00:00:10.000\t00:01:10.000\tlift|00:01:10.000\t00:02:00.000\tplace",
+        "start_s,end_s,label,target,annotator|0,10,reach,duct,A|10,70,lift,artery,B|70,120,place,duct,A",
         "time_s,label,comment|0,reach,start|10,lift,|70,place,",
         "time_s,label,p|0,reach,0.9|10,lift,0.5|70,place,0.7",
         "00:00 reach|00:10 lift|01:10 place",
@@ -257,6 +258,26 @@ def test_one_table_for_all_recordings_takes_the_same_options_in_check_and_score(
     for truth in (folder, folder / "all.txt"):
         assert main(["score", "--truth", str(truth), "--predictions", str(folder / "case2.txt"), *options]) == 0
         assert "80.0" in capsys.readouterr().out
+
+
+def test_rows_that_no_recording_takes_are_named(study):
+    folder = study("all.csv", "all.csv", "all.csv")
+    rows = "".join(f"{name},0,5,cut\n" for name in ("case1", "case2", "case3", "csae3"))
+    (folder / "all.csv").write_text("video,start_s,end_s,label\n" + rows)
+    assert any(note.endswith("which are those of csae3.") for note in jaxsurg.check(folder)["notes"])
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ((",split", ",01", ",1", ",2"), "the split '1' differs from '01'"),
+        ((",Operating surgeon", ",A", ",A", ",B"), "has a column operating_surgeon and none named group"),
+    ],
+)
+def test_a_manifest_may_not_put_one_group_on_both_sides_by_a_slip(study, more, cause):
+    folder = study("case1_labels.csv", "case2_labels.csv", "case3_labels.csv", more=more)
+    with pytest.raises(InputError, match=cause):
+        jaxsurg.check(folder)
 
 
 def test_two_cases_may_not_name_the_same_labels_but_two_views_may(study):

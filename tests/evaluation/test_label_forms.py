@@ -147,6 +147,11 @@ def test_a_table_for_each_fold_may_hold_the_predictions(tmp_path):
     assert {name: scores["accuracy"] for name, scores in recordings.items()} == {"c1": 100, "c2": 0, "c3": 100}
 
 
+def test_positions_for_the_truth_are_not_applied_to_other_columns_of_the_predictions(scored):
+    truth, predicted = "n,when,what|x,0,a|x,10,b|x,20,-", "start_s,end_s,label|0,10,a|10,20,b"
+    assert scored(truth, predicted, start_column=2, label_column=3)["pooled"]["accuracy"] == 100
+
+
 def test_an_abstention_at_the_end_is_not_the_prediction_before_it(scored):
     assert scored("start_s,end_s,label|0,20,a", rows("time_s,label", "a" * 15 + "-" * 5))["pooled"]["accuracy"] == 75
 

@@ -9,14 +9,16 @@ from contextlib import suppress
 from jaxsurg.data.align import Aligned
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.labels import recordings_in
+from jaxsurg.data.labels.names import recording_key
 from jaxsurg.data.paths import MissingError, natural
 from jaxsurg.data.readers.misaw import STRAY_LABELS
 from jaxsurg.data.recording import MAX_CLASSES, TOLERANCE_S, Dataset, Recording
 from jaxsurg.data.tables.parsing import spelling
-from jaxsurg.errors import Problem
+from jaxsurg.errors import InputError, Problem
 
 
 def _label_names(recordings: Sequence[Aligned]) -> Iterator[Problem]:
+    """Too many classes, and two spellings of one class."""
     users: dict[str, list[str]] = defaultdict(list)
     for r in recordings:
         for label in dict.fromkeys(map(str, r.labels.labels)):
@@ -26,12 +28,15 @@ def _label_names(recordings: Sequence[Aligned]) -> Iterator[Problem]:
         return
     usual: dict[str, str] = {}
     for label in sorted(users, key=lambda label: -len(users[label])):
-        twin = usual.setdefault(spelling(label), label)
-        for user in users[label] if twin != label else ():
-            advice = f"Spell them alike, or pass --data.rename {shlex.join([label, twin])}"
-            yield Problem(
-                user, f"the label {label!r} differs from {twin!r} only by case, spacing or leading zeros. {advice}"
-            )
+        usual_spelling = usual.setdefault(spelling(label), label)
+        if label == usual_spelling:
+            continue
+        message = (
+            f"the label {label!r} differs from {usual_spelling!r} only by case, spacing or leading zeros. "
+            f"Spell them alike, or pass --data.rename {shlex.join([label, usual_spelling])}"
+        )
+        for user in users[label]:
+            yield Problem(user, message)
 
 
 def _unknown_names(recordings: Sequence[Aligned], config: DataConfig) -> Iterator[Problem]:
@@ -100,12 +105,29 @@ def label_problems(dataset: Dataset, recordings: Sequence[Aligned], config: Data
     return problems
 
 
+def _unclaimed_rows(dataset: Dataset) -> Iterator[str]:
+    """A note for each table of several recordings that has rows of one which the dataset lacks, as a slip would."""
+    sources_by_path = defaultdict(list)
+    for recording in dataset.recordings:
+        if source := recording.streams.get("labels"):
+            sources_by_path[source.path].append(source)
+    for path, sources in sources_by_path.items():
+        if len(sources) == 1:
+            continue
+        claimed = {recording_key(source.recording) for source in sources}
+        # A file that cannot be read is reported as a problem of its recordings.
+        with suppress(InputError):
+            if names := [name for name in recordings_in(sources[0]) if recording_key(name) not in claimed]:
+                yield f"{path} has rows that no recording takes, which are those of {', '.join(names[:20])}."
+
+
 def label_notes(dataset: Dataset, recordings: Sequence[Aligned]) -> Iterator[str]:
     # An empty file from a failed export looks like a recording that was never labelled.
     if ids := [r.id for r in recordings if not len(r.labels.labels) and not r.problems]:
         yield f"These have no labels, so they are neither learnt from nor scored: {', '.join(ids)}."
     if instants := dict.fromkeys(label for r in recordings for label in r.labels.instants):
         yield f"Rows that end when they start label no time. There are such rows of {', '.join(instants)}."
+    yield from _unclaimed_rows(dataset)
     for users in _sharing_a_label_file(dataset, recordings):
         if _follow_one_script(users, recordings):
             yield f"Every recording has the same labels, those of {users[0].streams['labels'].path}."

@@ -136,16 +136,21 @@ class Columns:
 
 
 def _describes_itself(sample: Sample) -> bool:
+    """Whether the header names a time, and has a column called "label" or "class"."""
     names = [sample.name(column) for column in range(sample.width)]
     return any(map(time_name, names)) and any(label_rank(name) == 0 for name in names)
 
 
 def _agrees_with_header(sample: Sample, option: str, column: int) -> bool:
     """Whether the column at a given position could be what `option` names, going by its name and cells."""
-    is_time_column = time_name(sample.name(column)) is not None
-    if option in ("start_column", "end_column"):
-        return is_time_column
-    return not is_time_column and not _holds_fractions(sample, column)
+    name = time_name(sample.name(column))
+    if option == "start_column":
+        return name is not None and name.role in ("start", "time")
+    if option == "end_column":
+        return name is not None and name.role in ("end", "duration")
+    if option == "recording_column" and label_rank(sample.name(column)) is not None:
+        return False
+    return name is None and not _holds_fractions(sample, column)
 
 
 def _positions_fit(sample: Sample, options: TableOptions) -> bool:

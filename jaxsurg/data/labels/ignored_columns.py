@@ -41,7 +41,9 @@ def _refuse_part_of_a_time(sample: Sample, table: Table, rows: LabelRows, column
     if vocabulary.TIME_SHIFT_NAME.fullmatch(letters_of(name)) and np.nan_to_num(table.numbers_or_nan(column)).any():
         raise sample.unclear(f"column {name} is not 0, and its times may or may not include that offset.")
     are_under_a_minute = rows.unit == "s" and rows.starts.max() < 60 and (rows.ends is None or rows.ends.max() < 60)
-    if are_under_a_minute and unit_named_in(name) == "min" and np.any(table.numbers_or_nan(column) >= 1):
+    time_name = vocabulary.time_name(name)
+    holds_minutes = letters_of(name) == "min" or (time_name is not None and time_name.unit == "min")
+    if are_under_a_minute and holds_minutes and np.any(table.numbers_or_nan(column) >= 1):
         raise InputError(
             f"{sample.path} has minutes in the column {name} and seconds in another. Write each time in one column, "
             "such as 1:30."
@@ -66,8 +68,8 @@ def _are_interleaved(cells: np.ndarray) -> bool:
 def _refuse_parallel_tracks(sample: Sample, table: Table, rows: LabelRows, column: int, has_ends: bool) -> None:
     name = sample.name(column)
     is_tier_name = vocabulary.TIER_NAME.fullmatch(letters_of(name))
-    is_actor_name = vocabulary.ACTOR_NAME.fullmatch(letters_of(name))
-    if is_tier_name or (is_actor_name and not has_ends):
+    is_possible_tier_name = vocabulary.POSSIBLE_TIER_NAME.fullmatch(letters_of(name))
+    if is_tier_name or (is_possible_tier_name and not has_ends):
         tracks = table.text(column)[np.argsort(rows.starts, kind="stable")]
         if _are_interleaved(tracks):
             raise sample.unclear(
@@ -116,7 +118,7 @@ def _clock_values(table: Table, column: int) -> np.ndarray:
 
 def _could_end_rows(values: np.ndarray, starts: np.ndarray) -> bool:
     """Whether `values` would fit as the rows' ends or durations, each label stopping before the next starts."""
-    is_filled = ~np.isnan(values)
+    is_filled = np.isfinite(values)
     values, starts = values[is_filled], starts[is_filled]
     if is_filled.mean() <= 0.5 or np.ptp(values) == 0:
         return False

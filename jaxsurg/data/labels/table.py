@@ -182,7 +182,7 @@ def _is_text(sample: Sample, column: int, columns: Columns) -> bool:
         vocabulary.RECORDING_NAME,
         vocabulary.POSSIBLE_RECORDING_NAME,
         vocabulary.TIER_NAME,
-        vocabulary.ACTOR_NAME,
+        vocabulary.POSSIBLE_TIER_NAME,
     )
     if any(column in sample.named(pattern) for pattern in patterns):
         return True

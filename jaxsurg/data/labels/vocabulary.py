@@ -15,14 +15,14 @@ LAST_RESORT_LABEL_NAMES = ("annotation", "event", "prediction", "predicted", "pr
 RECORDING_NAME = re.compile(r"(int|str)?(recording|video|vid|case|observation|operation)(id|name|no|number|file|path)?")
 POSSIBLE_RECORDING_NAME = re.compile(r"id|(file|trial|clip|patient|session|surgery|procedure)(id|name|no|number)?")
 """Names that are also used for a row's own number, or for a part of one recording."""
-TIER_NAME = re.compile(r"(tier|level|track|layer|annotator|rater|observer)(id|name)?")
+TIER_NAME = re.compile(r"(tier|track|layer)(id|name)?")
 """A column that divides the rows into separate labellings of one recording."""
-ACTOR_NAME = re.compile(r"(hand|arm|side|subject)(id|name)?")
-"""A column that says who does each row's action. Spans of several actors are one labelling unless they overlap."""
+POSSIBLE_TIER_NAME = re.compile(r"(level|annotator|rater|observer|hand|arm|side|subject)(id|name)?")
+"""A column that may do the same, or may only describe each row. Spans that do not overlap are one labelling."""
 BOOKKEEPING_NAME = re.compile(r"unnamed[0-9]+|file(name|path)?")
 """Columns that pandas and ELAN add to a table, and that never hold its labels."""
 TRUTH_OR_PREDICTION_NAME = re.compile(
-    r"(y|label|class|phase|step)?(pred|predicted|predictions?|gt|true|truth|groundtruth|target)(label|class|phase|step)?"
+    r"(y|label|class|phase|step)?(pred|predicted|predictions?|gt|true|truth|groundtruth)(label|class|phase|step)?"
 )
 TIME_SHIFT_NAME = re.compile(r"timeoffset(s)?")
 """BORIS has such a column, which holds a shift of all times."""

@@ -23,9 +23,11 @@ SIMULATED_MARK = "SIMULATED.txt"
 SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SIDES |= dict.fromkeys(("val", "valid", "validation"), "validation")
 GROUPING_NAME = re.compile(
-    r"(primary|lead|main)?(surgeon|patient|subject|participant|operator|user|person|doctor|trainee|case|surgery)s?"
-    r"(id|name|no|nr|number|code)?"
+    r"(primary|lead|main|operating|attending)?"
+    r"(surgeon|attending|resident|patient|subject|subj|participant|operator|user|person|doctor|trainee|case|surgery)s?"
+    r"(id|name|initials|no|nr|num|number|code)?"
 )
+"""Columns that say which recordings belong together, without case, spaces or punctuation."""
 FILE_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}")
 
 
@@ -72,15 +74,32 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
     return Recording(row["id"], row.get("group", row["id"]), streams, row.get("view", ""))
 
 
+def _refuse_like_fold_names(table: Table, splits: list[str]) -> None:
+    """Folds named "01" and "1" would each train on the other's recordings."""
+    first_spelling: dict[str, str] = {}
+    for row, split in enumerate(splits):
+        known = first_spelling.setdefault(spelling(split), split)
+        if known != split:
+            raise table.fail(
+                row,
+                f"the split {split!r} differs from {known!r} only by case, spacing or leading zeros. Spell them alike.",
+            )
+
+
 def _folds(table: Table, recordings: list[Recording], splits: list[str]) -> tuple[Fold, ...]:
     """One fold from train and test, or a fold for each name in the column."""
 
-    def ids(sides: list[str], wanted: str, inside: bool = True) -> tuple[str, ...]:
-        return tuple(r.id for r, side in zip(recordings, sides) if (side == wanted) == inside)
+    def ids(values: list[str], wanted: str) -> tuple[str, ...]:
+        return tuple(r.id for r, value in zip(recordings, values) if value == wanted)
+
+    def fold_testing(name: str) -> Fold:
+        test = ids(splits, name)
+        return Fold(name, tuple(r.id for r in recordings if r.id not in test), test)
 
     sides = [SIDES.get(split.casefold(), "") for split in splits]
     if not any(sides):
-        return tuple(Fold(s, ids(splits, s, False), ids(splits, s)) for s in sorted(set(splits), key=natural))
+        _refuse_like_fold_names(table, splits)
+        return tuple(fold_testing(name) for name in sorted(set(splits), key=natural))
     if "" in sides:
         raise table.fail(sides.index(""), f"split is {splits[sides.index('')]!r}, not train, validation or test.")
     name = fold_name(r.group for r, side in zip(recordings, sides) if side == "test")
@@ -123,8 +142,8 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
     groups: dict[str, str] = {}
     cases: dict[str, tuple] = {}
     # A case's views either share its id, or have ids of their own and share its group.
-    by_id = "view" in columns and len(set(columns["id"])) < len(columns["id"])
-    if len(set(columns.get("view", ()))) > 1 and not by_id and not {"group", "split"} & set(columns):
+    views_share_an_id = "view" in columns and len(set(columns["id"])) < len(columns["id"])
+    if len(set(columns.get("view", ()))) > 1 and not views_share_an_id and not {"group", "split"} & set(columns):
         raise InputError(
             f"{table.path} has views, and nothing says which are of one case. Give those one id, or one group."
         )
@@ -133,18 +152,23 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
             recording = _recording(folder, dict(zip(columns, cells)))
         except ValueError as error:
             raise table.fail(i, str(error)) from error
-        if by_id:
+        if views_share_an_id:
             side = recording.group, columns["split"][i] if "split" in columns else ""
             if cases.setdefault(recording.id, side) != side:
                 raise table.fail(i, f"the views of {recording.id} differ in their group or split.")
             recording = replace(recording, id=f"{recording.id}-{recording.view}")
         if recording.id.casefold() in ids:
             raise table.fail(i, f"the id {recording.id} is used twice.")
-        if (known := groups.setdefault(_group_key(recording.group), recording.group)) != recording.group and has_groups:
+        known = groups.setdefault(_group_key(recording.group), recording.group)
+        if has_groups and known != recording.group:
             raise table.fail(
-                i, f"the group {recording.group!r} differs from {known!r} only by case, spacing or leading zeros."
+                i,
+                f"the group {recording.group!r} differs from {known!r} only by case, spacing or leading zeros. "
+                "Spell them alike if they are one group, and give them clearly different names if not.",
             )
         ids.add(recording.id.casefold())
         recordings.append(recording)
     splits = {"official": _folds(table, recordings, list(columns["split"]))} if "split" in columns else {}
-    return Dataset(folder, tuple(recordings), splits, has_groups or by_id, (folder / SIMULATED_MARK).exists())
+    return Dataset(
+        folder, tuple(recordings), splits, has_groups or views_share_an_id, (folder / SIMULATED_MARK).exists()
+    )
