@@ -14,6 +14,7 @@ from jaxsurg.data.labels import parse_labels, recordings_in
 from jaxsurg.data.labels.files import stated_frame_rate, unused_option_error, used_options
 from jaxsurg.data.labels.names import recording_key
 from jaxsurg.data.labels.rows import LabelRows
+from jaxsurg.data.labels.vocabulary import TRUTH_OR_PREDICTION_NAME, letters_of
 from jaxsurg.data.paths import natural
 from jaxsurg.data.readers import find_dataset, label_file
 from jaxsurg.data.recording import TOLERANCE_S, Source
@@ -163,6 +164,15 @@ def _require_options_used(read: Sequence[ReadPair], sources: Sequence[tuple[Sour
                 raise unused_option_error(parsed, table, name)
 
 
+def _refuse_one_column_for_both(truth: Path, predictions: Path, column: str | None) -> None:
+    """With the truth and the predictions in one table, an option that names either column applies to both sides."""
+    if column and TRUTH_OR_PREDICTION_NAME.fullmatch(letters_of(column)) and truth.resolve() == predictions.resolve():
+        raise InputError(
+            f"{truth} is both the truth and the predictions, so its column {column} would be compared with itself. "
+            "Save the two columns in separate files."
+        )
+
+
 def require_shared_labels(pairs: Sequence[Pair], predictions: Path) -> None:
     """Refuses predictions that spell a class differently from the truth, or have no class in common with it."""
     true = {name for pair in pairs for name in pair.truth.labels.tolist()}
@@ -236,6 +246,7 @@ def score(
     )
     if faults := list(options.faults(config)):
         raise InputError("\n".join(faults))
+    _refuse_one_column_for_both(truth, predictions, label or level)
     if (truth / "splits.json").exists():
         truth = truth / "truth"
     true = {item.recording: item.source for item in list_labels(truth, config)}

@@ -152,6 +152,12 @@ def test_positions_for_the_truth_are_not_applied_to_other_columns_of_the_predict
     assert scored(truth, predicted, start_column=2, label_column=3)["pooled"]["accuracy"] == 100
 
 
+def test_a_column_of_predictions_is_not_scored_against_itself(tmp_path):
+    (table := tmp_path / "both.csv").write_text("start_s,end_s,gt,pred\n0,10,a,b\n")
+    with pytest.raises(InputError, match="would be compared with itself"):
+        score(table, table, label_column="pred")
+
+
 def test_an_abstention_at_the_end_is_not_the_prediction_before_it(scored):
     assert scored("start_s,end_s,label|0,20,a", rows("time_s,label", "a" * 15 + "-" * 5))["pooled"]["accuracy"] == 75
 
