@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxsurg.cli import main
-from jaxsurg.data import frames as decoding
+from jaxsurg.data.video import frames as decoding
 from jaxsurg.training import devices, hosts, lease
 from jaxsurg.training.step import Stepper
 from tests import bucket
@@ -56,7 +56,7 @@ def signal_at(moment, call, delay_s, number):
 def record_batches(folder, original=Stepper.batch):
     def batch(stepper, members, step):
         placed = original(stepper, members, step)
-        for shard in placed["frames"].addressable_shards if stepper.stage.name == "frames" else ():
+        for shard in placed["video"].addressable_shards if stepper.stage.name == "frames" else ():
             np.save(folder / f"{members[0].fold.name}-{step:03}-{shard.index[0].start or 0:03}", shard.data)
         return placed
 

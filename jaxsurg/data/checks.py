@@ -95,7 +95,7 @@ def _registration(recordings: Sequence[Aligned]) -> Iterator[Problem]:
 
 def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator[Problem]:
     if not folds:
-        yield Problem(None, "The split has no folds.")
+        yield Problem(None, "The split has no test recordings. Mark some as test, or choose a --data.protocol.")
     # Ready-made features may differ by fold, but two copies of a recording would be alike in each.
     contents = {
         i: [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsurg.data.labels import read_labels
-from jaxsurg.evaluation.metrics import Counts
+from jaxsurg.evaluation.metrics import Counts, average_precision
 from jaxsurg.evaluation.predictions import read_probabilities
 from jaxsurg.evaluation.runs import Run, fold_and_seed
 from jaxsurg.evaluation.scoring import Convention, classes_of
@@ -36,14 +36,14 @@ def labelled_probabilities(run: Run, side: str) -> Iterator[tuple[str, str, pd.D
 
 def mean_average_precision(run: Run, side: str) -> dict[str, Any]:
     """Over the classes that a fold's truth has. One that its model lacks has a probability of 0 throughout."""
-    from sklearn.metrics import average_precision_score
-
     tables, rows = defaultdict(list), []
     for member, _, table in labelled_probabilities(run, side):
         tables[member].append(table)
     for member, table in ((member, pd.concat(each)) for member, each in tables.items()):
         scores = [
-            average_precision_score(table["truth"] == name, table.get(f"p_{name}", np.zeros(len(table))))
+            average_precision(
+                np.asarray(table["truth"] == name), np.asarray(table.get(f"p_{name}", np.zeros(len(table))))
+            )
             for name in table["truth"].unique()
         ]
         rows += [(fold_and_seed(member)[0], {"map": 100 * float(np.mean(scores))})] if scores else []

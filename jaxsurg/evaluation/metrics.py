@@ -51,6 +51,14 @@ def best_overlaps(truth: Runs, predicted: Runs) -> np.ndarray:
     return best
 
 
+def average_precision(is_positive: np.ndarray, scores: np.ndarray) -> float:
+    """The mean, over the positives, of the precision among all that score at least as high. It is a share of 1."""
+    positive_scores = np.sort(scores[is_positive])
+    positives_as_high = len(positive_scores) - positive_scores.searchsorted(positive_scores)
+    all_as_high = len(scores) - np.sort(scores).searchsorted(positive_scores)
+    return float(np.mean(positives_as_high / all_as_high))
+
+
 @dataclass(frozen=True)
 class Counts:
     """All that the scores are computed from. Adding the counts of recordings pools them."""

@@ -88,7 +88,7 @@ class Search:
     budget: tuple[str, int] = ("temporal.steps", 1500)
     """The option that says how long a trial trains, and its value in the last round."""
     rounds: int = 3
-    """Each trains `halving` times as long as the one before, on about that share of the trials."""
+    """Each trains `halving` times as long as the one before, on the best 1 / `halving` of the trials."""
     halving: int = 3
     metric: str = "accuracy"
     seeds: Sequence[int] = (0,)

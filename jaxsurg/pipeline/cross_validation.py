@@ -144,7 +144,7 @@ def _with_stored_matrix(configs: Mapping[str, Method], engine: Engine) -> Mappin
     """Runs that began by reading untagged HD video as BT.601 go on so, and the command that began them resumes them."""
 
     def began_with_bt601() -> bool:
-        begun = [engine.folder / run for run in configs if (engine.folder / run / "config.json").exists()]
+        begun = [engine.folder / run for run in configs if run_folder.is_run(engine.folder / run)]
         return any(read_config(folder)["data"]["untagged_hd"] == "bt601" for folder in begun)
 
     if not engine.hosts.from_lead(began_with_bt601) or all(c.data.untagged_hd == "bt601" for c in configs.values()):

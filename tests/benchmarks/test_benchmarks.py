@@ -27,6 +27,7 @@ def test_every_scale_has_the_same_cases():
     assert set(QUICK) < set(CASES)
 
 
+@pytest.mark.long
 def test_it_runs_without_pytorch_stops_on_time_and_resumes(tmp_path):
     assert run(tmp_path, "decode", "--no-peers", "--minutes", "0.001") == (1, [])
     status, (row,) = run(tmp_path, "decode", "--no-peers")
@@ -82,6 +83,7 @@ def test_a_peer_of_another_size_is_refused(tmp_path, monkeypatch):
         fake_row(tmp_path, monkeypatch, lambda _: {"per_s": 1, "parameters": 6})
 
 
+@pytest.mark.long
 def test_the_self_test_passes_here(tmp_path):
     command = [sys.executable, "-m", "benchmarks.selftest", "--out", tmp_path, "--quick"]
     subprocess.run(command, cwd=ROOT, check=True)

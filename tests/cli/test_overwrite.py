@@ -11,7 +11,7 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.pipeline.ensemble import Ensemble
-from tests.fixtures.make_format2 import FOLDER
+from tests.fixtures.make_format import FOLDER
 from tests.helpers import ROOT, edit
 
 PEGS = ROOT / "tests/fixtures/format1/pegs"

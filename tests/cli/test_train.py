@@ -52,6 +52,7 @@ def test_a_diverged_member_exits_with_3(simulated, tmp_path):
     assert (results["complete"], list(results["diverged"])) == (False, ["fold-A/seed-0"])
 
 
+@pytest.mark.long
 def test_without_data_it_runs_a_demo_and_says_so(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["train", "--config", "kinematics", "--folds", "A", "--temporal.steps", "20", "--profile"]) == 0

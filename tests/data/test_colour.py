@@ -15,7 +15,7 @@ from jaxsurg.data.recording import Recording, Source
 from jaxsurg.data.video import video_files
 from jaxsurg.data.video.frames import decode_all
 from jaxsurg.pipeline.new_recording import opened
-from tests.fixtures.make_format2 import FILES, FOLDER
+from tests.fixtures.make_format import FILES, FOLDER
 
 RED = (200, 60, 50)
 RED_AS_BT601 = (186, 45, 52)
@@ -89,8 +89,9 @@ def test_the_two_matrices_share_no_cache_entry(tmp_path, cache, log):
 @pytest.mark.parametrize("name", ["grad-run", "grad"])
 def test_a_stored_run_or_export_predicts_with_its_own_matrix(tmp_path, cache, log, name):
     model, files = jaxsurg.load(FOLDER / name), {"video": red_film(tmp_path / "a.mp4", HD, "bt709")}
-    with opened(model.folder, model.config, model.members, files, None, {}, cache.folder, log) as (recording, scratch):
-        frames = np.load(recording.video.entry(model.config.frame_size, scratch))
+    with opened(model.folder, model.config, model.members, files, None, {}, cache.folder, log) as timeline:
+        (recording,) = timeline.recordings
+        frames = np.load(recording.video.entry(model.config.frame_size, timeline.cache))
     assert frames[0, 4, 4].tolist() == pytest.approx(RED_AS_BT601, abs=4)
 
 

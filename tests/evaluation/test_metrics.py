@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
+from sklearn.metrics import average_precision_score
 
-from jaxsurg.evaluation.metrics import Counts
+from jaxsurg.evaluation.metrics import Counts, average_precision
 from jaxsurg.evaluation.summary import Scored, summarise
 
 frames = st.lists(st.tuples(st.integers(0, 3), st.integers(1, 9)), min_size=1, max_size=12).map(
@@ -66,3 +67,9 @@ def test_recordings_are_averaged_over_seeds_first():
     assert summary["metrics"]["accuracy"]["mean"] == pytest.approx(60)
     assert summary["metrics"]["accuracy"]["std"] == pytest.approx(np.std([80, 40], ddof=1))
     assert summary["pooled"]["accuracy"] == pytest.approx(200 / 3)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=1, max_size=30))
+def test_average_precision_matches_scikit_learn_also_with_ties(rows):
+    is_positive, scores = map(np.array, zip((True, 2), *rows))
+    assert average_precision(is_positive, scores) == pytest.approx(average_precision_score(is_positive, scores))

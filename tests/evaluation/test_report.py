@@ -21,7 +21,7 @@ def rows(path):
 def test_score_gives_what_train_reported(trained):
     run, data = trained
     results, scored = json.loads((run / "results.json").read_text()), jaxsurg.score(data, run)
-    assert scored.pop("unpredicted") == ["C1", "C2"]
+    assert scored.pop("unpredicted") == ["C1", "C2"] and not scored.pop("instants")
     assert scored == {key: results[key] for key in scored}
 
 

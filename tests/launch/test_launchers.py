@@ -132,6 +132,7 @@ def test_slurm_runs_a_copy_of_the_config_with_a_task_for_each_gpu(cloud):
     assert not list(cloud.rglob("pwned"))
 
 
+@pytest.mark.long
 def test_a_preempted_slurm_job_resumes(cloud, simulated):
     (cloud / "preempt").touch()
     job = ["train", "--config", "kinematics", "--data", simulated, "--out", "run", "--folds", "A", *TINY.split()]

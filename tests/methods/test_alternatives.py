@@ -60,7 +60,9 @@ def task(simulated, tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == "tecno" else pytest.mark.long) for name in CASES]
+)
 def test_it_learns_and_ignores_padding_its_neighbours_and_if_online_the_future(task, name):
     config = tiny(f"{SMALL} {CASES[name][1]}", CASES[name][0])
     constants, batch = task

@@ -28,6 +28,7 @@ def expected(simulated, once):
     return predictions(once("frozen", lambda folder: train(simulated, folder / "run")) / "run")
 
 
+@pytest.mark.long
 def test_every_command_works_on_a_bucket(dataset, expected, bucket, tmp_path, capsys):
     (dataset / "A1.mp4").rename(dataset / "A1 part1.mp4")
     edit(dataset / "manifest.csv", lambda text: text.replace("A1.mp4", "A1 part*.mp4"))
@@ -50,6 +51,7 @@ def test_every_command_works_on_a_bucket(dataset, expected, bucket, tmp_path, ca
 
 
 @pytest.mark.parametrize("gone", ["videos", "everything"])
+@pytest.mark.long
 def test_training_needs_only_the_prepared_cache(dataset, expected, bucket, tmp_path, monkeypatch, capsys, gone):
     cache = f"{bucket}/cache"
     assert main(["prepare", "--config", "grad", "--data", str(dataset), "--cache", cache, *TINY.split()]) == 0
@@ -68,6 +70,7 @@ def test_training_needs_only_the_prepared_cache(dataset, expected, bucket, tmp_p
         train(dataset, tmp_path / "faster", cache, "--data.hz 10")
 
 
+@pytest.mark.long
 def test_a_source_that_is_still_there_overrules_what_was_prepared(dataset, expected, tmp_path):
     jaxsurg.prepare(tiny(), dataset, tmp_path / "cache", quiet=True)
     video_files.write_video(dataset / "A1.mp4", np.zeros((240, 48, 64, 3), np.uint8), 10)

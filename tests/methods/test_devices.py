@@ -11,6 +11,8 @@ from jaxsurg.training.stage import Member
 from jaxsurg.training.step import Stepper
 from tests.helpers import assert_close, tiny
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def job(simulated, tmp_path, cache, log):

@@ -45,6 +45,7 @@ def test_all_45_pairs_train_on_7_takes_and_validate_on_1(takes, cache):
     assert {(len(f.train), len(f.validation), len({*f.train, *f.held_out})) for f in folds} == {(7, 1, 10)}
 
 
+@pytest.mark.long
 def test_accuracy_rises_with_time_and_positions_beat_appearance(runs):
     found = results(runs, "positions")["by_take"]
     curve = np.array([point["value"] for point in found["accuracy_by_observed_s"].values()]).reshape(3, 10).mean(1)
@@ -57,6 +58,7 @@ def test_accuracy_rises_with_time_and_positions_beat_appearance(runs):
     assert positions > appearance + 5
 
 
+@pytest.mark.long
 def test_the_scores_are_those_of_the_files(runs):
     found, accuracies = results(runs, "positions"), []
     assert found["boxes"] == ["CSV, with the patient left out by name"] and found["online"]
@@ -74,6 +76,7 @@ def test_the_scores_are_those_of_the_files(runs):
     assert "How early" in (runs / "positions/report.html").read_text()
 
 
+@pytest.mark.long
 def test_predict_answers_every_second_from_a_start(runs, tmp_path, capsys):
     takes = runs / "takes"
     stored = pd.read_csv(runs / f"appearance/fold-{FOLDS[0]}/seed-0/predictions/take1.csv").query("instance == 2")
@@ -96,6 +99,7 @@ def test_predict_answers_every_second_from_a_start(runs, tmp_path, capsys):
         jaxsurg.load(runs / "appearance").predict(takes / "take1.mp4", boxes=boxes, start_s=9999)
 
 
+@pytest.mark.long
 def test_the_comparison_model_learns_on_another_backbone(takes, tmp_path):
     config = override(
         jaxsurg.load_config("early_zhai").demo(),
@@ -106,6 +110,7 @@ def test_the_comparison_model_learns_on_another_backbone(takes, tmp_path):
     assert np.mean(loss[-5:]) < 0.8 * np.mean(loss[:5])
 
 
+@pytest.mark.long
 def test_robustness_encodes_a_take_once_for_all_its_folds(takes, tmp_path, monkeypatch):
     config, folds = demo("--model.nodes appearance"), ["take1+take2", "take1+take3"]
     clean = jaxsurg.cross_validate(config, takes, tmp_path, folds=folds, quiet=True, report=False)

@@ -92,6 +92,7 @@ def test_a_finished_run_is_not_redone_and_another_is_refused(run, dataset, tmp_p
     assert predictions(out) == predictions(run)
 
 
+@pytest.mark.long
 def test_a_member_is_the_same_alone_and_stacked(simulated, tmp_path):
     config = tiny("--frames.finetune False")
     train(config, simulated, tmp_path / "alone", folds=["B"], seeds=[1])
@@ -127,6 +128,7 @@ def test_ready_made_features_are_read_per_fold(dataset, tmp_path):
     assert folds["B"]["accuracy"] < 65
 
 
+@pytest.mark.long
 def test_joint_training_learns_through_the_backbones(simulated, tmp_path):
     config = tiny("--joint.enabled True --joint.window_s 1.6 --joint.batch 2 --frames.epochs 8")
     assert train(config, simulated, tmp_path / "run", folds=["A"])["complete"]
@@ -136,6 +138,7 @@ def test_joint_training_learns_through_the_backbones(simulated, tmp_path):
     assert (load_tensors(member / "joint.safetensors")["params/backbone_rgb/conv1/bias"] != 0).all()
 
 
+@pytest.mark.long
 def test_fusion_beats_each_stream_by_five_points(tmp_path):
     """At the demo's sizes, with frozen backbones to save time."""
 

@@ -17,7 +17,7 @@ from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.recording import Recording, Source
 from jaxsurg.data.video.depth import open_stream
-from tests.fixtures.make_format2 import FILES, FOLDER
+from tests.fixtures.make_format import FILES, FOLDER
 from tests.helpers import ROOT, assert_close, tiny
 
 

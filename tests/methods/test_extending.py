@@ -74,6 +74,7 @@ def test_a_temporal_model_with_batch_norm_trains_predicts_and_streams(train, sim
         assert_close(probabilities(tmp_path / "a.csv"), probabilities(run / "fold-A/seed-0/predictions/A1.csv"))
 
 
+@pytest.mark.long
 def test_a_backbone_in_one_file_trains_predicts_and_exports(train, simulated):
     file, run, _ = train(BACKBONE, f"{TINY} --data.streams video --model.refine_layers 0 --loss.smoothing 0")
     assert load_tensors(run / "fold-A/seed-0/frames.safetensors")["batch_stats/backbone_rgb/BatchNorm_0/mean"].any()

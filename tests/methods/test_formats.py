@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ import pytest
 import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.data.cache import Cache
-from tests.fixtures.make_format2 import FILES, FOLDER
-from tests.helpers import ROOT, assert_close, edit, probabilities, tiny
+from jaxsurg.evaluation.runs import FORMAT
+from tests.fixtures.make_format import FILES, FOLDER
+from tests.helpers import ROOT, assert_close, edit, probabilities, tiny, traced_stages
+
+FOLDERS = [FOLDER.with_name(f"format{number}") for number in range(2, FORMAT + 1)]
 
 
 def test_a_run_of_format_1_opens_whole_and_resumes_with_its_own_recipe(tmp_path):
@@ -30,16 +34,32 @@ def test_a_run_of_format_1_opens_whole_and_resumes_with_its_own_recipe(tmp_path)
     )
 
 
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 @pytest.mark.parametrize("name", ["grad-run", "grad", "sensors", "early"])
-def test_a_run_and_exports_of_format_2_predict_as_they_did(name):
+def test_stored_runs_and_exports_predict_as_they_did(folder, name):
     method = name.removesuffix("-run")
-    assert_close(
-        jaxsurg.load(FOLDER / name).predict(**FILES[method]).probabilities, np.load(FOLDER / f"{method}.npy"), 1e-3
-    )
+    assert_close(jaxsurg.load(folder / name).predict(**FILES[method]).probabilities, np.load(folder / f"{method}.npy"))
 
 
-def test_a_run_of_format_2_opens_whole(tmp_path):
+def test_a_half_finished_run_of_format_2_goes_on_from_its_finished_stage(tmp_path, monkeypatch):
     run, data = shutil.copytree(FOLDER / "grad-run", tmp_path / "run"), FILES["grad"]["video"].parent
+    config, member = jaxsurg.load(run).config, run / "fold-A/seed-0"
+    frames = (member / "frames.safetensors").read_bytes()
+    for file in ("model.json", "temporal.safetensors"):
+        (member / file).unlink()
+    (member / "temporal.checkpoints").mkdir()
+    zipfile.ZipFile(member / "temporal.checkpoints/20.zip", "w").close()
+    traces = traced_stages(monkeypatch)
+    assert jaxsurg.cross_validate(config, data, run, folds=["A"], quiet=True, report=False)["complete"]
+    assert traces == ["temporal"] and (member / "frames.safetensors").read_bytes() == frames
+    assert "saved by another release, so its stage starts again" in (run / "train.log").read_text()
+    assert_close(jaxsurg.load(run).predict(**FILES["grad"]).probabilities, probabilities(member / "predictions/A1.csv"))
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_run_opens_whole_and_keeps_its_members(tmp_path, monkeypatch, folder):
+    monkeypatch.delattr("jaxsurg.pipeline.job.Job.train")
+    run, data = shutil.copytree(folder / "grad-run", tmp_path / "run"), FILES["grad"]["video"].parent
     stored = json.loads((run / "results.json").read_text())
     again = jaxsurg.cross_validate(jaxsurg.load(run).config, data, run, folds=["A"], quiet=True)
     assert again["metrics"] == stored["metrics"] and (run / "report.html").exists()

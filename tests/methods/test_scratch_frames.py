@@ -9,19 +9,19 @@ import pytest
 from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
 from jaxsurg.training import stopping
-from tests.fixtures.make_format2 import FILES, FOLDER
+from tests.fixtures.make_format import FILES, FOLDER
 
 PREDICT = """
 import sys, time
 import jaxsurg
 from jaxsurg.cli import main
-from jaxsurg.pipeline.ensemble import Model
+from jaxsurg.pipeline.prediction import RecordingPredictor
 
 def wait(*_):
     print("decoded", flush=True)
     time.sleep(120)
 
-Model._all_at_once = wait
+RecordingPredictor.predict = wait
 how, run, video, cache = sys.argv[1:]
 if how == "library":
     jaxsurg.load(run).predict(video, cache=cache)

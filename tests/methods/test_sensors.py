@@ -50,6 +50,7 @@ def results(study, name):
     return json.loads((study / "out" / name / "results.json").read_text())
 
 
+@pytest.mark.long
 def test_late_fusion_beats_each_modality_and_reuses_their_models(study):
     late, *alone = (results(study, name)["metrics"] for name in ("late", "rgb", "depth"))
     for metric in ("balanced_accuracy", "map"):
@@ -61,6 +62,7 @@ def test_late_fusion_beats_each_modality_and_reuses_their_models(study):
     assert table.loc["late", "GFLOP"] > table.loc["rgb", "GFLOP"] + table.loc["depth", "GFLOP"] > 0
 
 
+@pytest.mark.long
 def test_clips_tell_rolling_in_from_rolling_out_and_frames_cannot(study):
     clips, frames = (
         np.mean([results(study, n)["classes"][c]["recall"] for c in ("roll_in", "roll_out")]) for n in ("rgb", "frames")
@@ -68,6 +70,7 @@ def test_clips_tell_rolling_in_from_rolling_out_and_frames_cannot(study):
     assert frames < 65 and clips > 80
 
 
+@pytest.mark.long
 def test_predict_takes_an_mkv(study, tmp_path):
     options = "--video", str(study / "data/case1_workflow.mkv"), "--fold", FOLDS[0], "--out", str(tmp_path / "a.csv")
     assert main(["predict", str(study / "out/late"), *options]) == 0
@@ -78,12 +81,14 @@ def test_predict_takes_an_mkv(study, tmp_path):
         jaxsurg.load(study / "out/depth").predict(depth=tmp_path / "bare.mkv")
 
 
+@pytest.mark.long
 def test_clip_features_feed_the_temporal_model(study, tmp_path):
     config = tiny("--data.streams video --data.hz 1 --temporal.steps 150 --frames.views rgb wavelet fourier")
     found = jaxsurg.cross_validate(config, study / "out/late/features", tmp_path, folds=FOLDS[:1], quiet=True)
     assert found["simulated"] and found["metrics"]["accuracy"]["mean"] > 70
 
 
+@pytest.mark.long
 def test_a_depth_run_touches_no_colour_and_first_adapts_only_its_early_layers(rooms, tmp_path, monkeypatch):
     monkeypatch.delattr(video_files, "decode")
     options = "--data.streams depth --data.view surgical --clips.backbone resnet50 --clips.narrowing 16"
@@ -140,6 +145,7 @@ def test_each_video_and_each_of_its_classes_is_drawn_as_often():
     assert sum(name == "short" for name, _ in drawn) == 200 and 80 < classes.sum() < 120 and classes.min() == 0
 
 
+@pytest.mark.long
 def test_robustness_harms_the_colour_of_a_fused_model(study, tmp_path):
     run = shutil.copytree(study / "out/late", tmp_path / "late")
     found = jaxsurg.robustness(run, data=study / "data", only=["black_video"], cache=study / "cache", quiet=True)

@@ -83,6 +83,7 @@ def write_easy_dataset(folder):
     return folder
 
 
+@pytest.mark.long
 def test_a_search_halves_its_trials_by_validation_alone(tmp_path):
     config = tiny(f"{LSTM} --data.streams video --model.video_dropout 0", "lstm")
     search = Search(config, {"temporal.optimiser.learning_rate": (1e-6, 1e-1)}, 6, ("temporal.steps", 200), 2)

@@ -10,6 +10,8 @@ import pytest
 from jaxsurg.methods.configs import load_config, shipped
 from tests.helpers import ROOT, TINY
 
+pytestmark = pytest.mark.long
+
 RANDOM_WEIGHTS = {
     "grad": "--frames.weights None",
     "sensors": "--weights.x3d_m None",

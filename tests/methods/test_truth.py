@@ -10,7 +10,7 @@ from jaxsurg import InputError
 from jaxsurg.methods.sweep import Sweep
 from jaxsurg.pipeline.job import Job
 from jaxsurg.training.sharing import open_checked
-from tests.fixtures.make_format2 import FOLDER
+from tests.fixtures.make_format import FOLDER
 from tests.helpers import ROOT, edit, tiny
 
 STORED = {"format 1": ROOT / "tests/fixtures/format1/run", "format 2": FOLDER / "grad-run"}

@@ -70,7 +70,7 @@ def test_a_fourth_channel_starts_as_the_mean_of_the_colours(tmp_path):
 @pytest.mark.parametrize("name", list(BACKBONES))
 def test_a_narrowing_that_divides_no_width_gives_the_stated_features(name):
     network = BACKBONES[name](narrowing=3, most_blocks=1)
-    images = np.zeros((1, 2, 32, 32, 3) if network.takes_clips else (1, 32, 32, 3), np.float32)
+    images = jax.numpy.zeros((1, 2, 32, 32, 3) if network.takes_clips else (1, 32, 32, 3))
     features, _ = jax.eval_shape(lambda: network.init_with_output(jax.random.key(0), images, train=False))
     assert features.shape == (1, network.features)
 

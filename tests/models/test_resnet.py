@@ -9,6 +9,7 @@ from tests.helpers import ROOT
 
 
 @pytest.mark.parametrize("mode", ["inference", "training"])
+@pytest.mark.long
 def test_real_weights_match_pytorch(mode):
     try:
         variables = ResNet18.from_torch(load_tensors(pretrained_file("timm/resnet18.a1_in1k")))

@@ -77,6 +77,7 @@ def test_a_gradient_that_no_scale_mends_is_not_skipped_for_ever():
     assert not np.isfinite(train(np.inf, steps=20)[0])
 
 
+@pytest.mark.long
 def test_float16_learns_the_simulated_task_as_float32_does(simulated, tmp_path):
     accuracy = {}
     for precision in ("float16", "float32"):

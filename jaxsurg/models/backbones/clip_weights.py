@@ -53,8 +53,8 @@ def _torch_name(name: Name, path: tuple[str, ...]) -> str:
 def layout(name: Name) -> dict[str, tuple[tuple[str, ...], tuple[int, ...]]]:
     """For each of PyTorch's names, the variable's path and shape here."""
     backbone = BACKBONES[name](parent=None)
-    images = np.zeros((1, 2, 4, 4, 3) if backbone.takes_clips else (1, 4, 4, 3), np.float32)
-    shapes = jax.eval_shape(lambda: backbone.init(jax.random.key(0), images, train=False))
+    shape = (1, 2, 4, 4, 3) if backbone.takes_clips else (1, 4, 4, 3)
+    shapes = jax.eval_shape(lambda: backbone.init(jax.random.key(0), jax.numpy.zeros(shape), train=False))
     return {_torch_name(name, path[1:]): (path, x.shape) for path, x in flatten_dict(shapes).items()}
 
 
