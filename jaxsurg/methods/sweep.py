@@ -56,8 +56,7 @@ class Sweep:
 
     def config(self, changes: Changes, demo: bool, overrides: Sequence[str]) -> Method:
         """The variant's own changes come last, so that neither a demo nor the command line undoes them."""
-        start = changes.get("config", self.base)
-        start = load_config(start)
+        start = load_config(changes.get("config", self.base))
         start = options.override(start.demo() if demo else start, overrides)
         return options.changed(start, {name: value for name, value in changes.items() if name != "config"})
 

@@ -1,6 +1,5 @@
 """What a method's stages learn from: labels, stores of inputs, and statistics, all of training recordings alone."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,7 +46,7 @@ class Targets:
 
     @cached_property
     def by_recording(self) -> dict[str, np.ndarray]:
-        return {i: self.labels[start:end] for i, (start, end) in zip(self.ids, itertools.pairwise(self.starts))}
+        return dict(zip(self.ids, np.split(self.labels, self.starts[1:-1])))
 
 
 class TrainingData:

@@ -32,11 +32,10 @@ def prepare(
     checked = check_dataset(open_dataset(data, config.data).without(exclude), config.data, store)
     checked.require_sound()
     videos = [video for recording in checked.recordings.values() for video in recording.videos.values()]
-    size = config.frame_size
-    missing = [video for video in videos if not store.has(video.entry(size, store))]
-    require_space({store.folder: room_for(missing, size, store)})
-    decode_all(missing, size, store, Log(quiet))
+    missing = [video for video in videos if not store.has(video.entry(config.frame_size, store))]
+    require_space({store.folder: room_for(missing, config.frame_size, store)})
+    decode_all(missing, config.frame_size, store, Log(quiet))
     for video in videos:
-        store.publish(video.entry(size, store))
+        store.publish(video.entry(config.frame_size, store))
     prepared.store(checked, config.data, store)
     return checked.dataset.path.resolve().name

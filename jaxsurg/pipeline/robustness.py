@@ -178,15 +178,11 @@ def robustness(
             raise InputError(f"{data} is not the data of {run}: the recordings or labels of fold {changed[0]} differ.")
         names = _names(checked.streams, only)
         require_own_truth(stored)
-        inputs, scores, examples = (
-            dataset_files(checked.dataset, folds),
-            ScoreFile(model.folder / FILE, overwrite),
-            None,
-        )
+        inputs, scores = dataset_files(checked.dataset, folds), ScoreFile(model.folder / FILE, overwrite)
         scores.require_replaceable()
         require_report_replaceable(model.folder, inputs, overwrite)
-        if sheet and "video" in checked.streams:
-            examples = picture_output(model.folder / "robustness-examples.png", inputs, overwrite)
+        has_sheet = sheet and "video" in checked.streams
+        examples = picture_output(model.folder / "robustness-examples.png", inputs, overwrite) if has_sheet else None
         recordings = {i: checked.recordings[i] for ids in members.values() for i in ids}
         videos = [video for r in recordings.values() for video in r.videos.values()]
         sharing.decode(videos, model.config.frame_size, store, hosts, log)

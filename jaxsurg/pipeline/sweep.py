@@ -44,9 +44,8 @@ def _configs(variants: Sequence[Variant]) -> dict[str, Method]:
 
 def _row(variant: Variant, outcomes: Mapping[str, Any], out: Path) -> Row:
     if isinstance(found := outcomes.get(variant.folder), dict):
-        return Row(
-            variant.name, variant.view, out / variant.folder, "incomplete: a member diverged" * (not found["complete"])
-        )
+        note = "" if found["complete"] else "incomplete: a member diverged"
+        return Row(variant.name, variant.view, out / variant.folder, note)
     return Row(variant.name, variant.view, note=f"failed: {found}" if variant.config else "not run")
 
 

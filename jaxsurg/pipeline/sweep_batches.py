@@ -47,10 +47,9 @@ def run_all(experiment: Experiment, configs: Mapping[str, Method], out: Path) ->
 def work_of(experiment: Experiment, configs: Mapping[str, Method], out: Path) -> Iterator[Work]:
     for group in _alike(configs):
         if job := experiment.plan(group, experiment.engine(out))[3]:
-            is_calibrated = next(iter(group.values())).data.calibrate > 0
             for each in job.work():
                 yield each
-                if is_calibrated and each.trains:
+                if job.method.data.calibrate and each.trains:
                     yield each._replace(key=f"calibration model of {each.key}", size=0)
 
 

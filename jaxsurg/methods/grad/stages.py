@@ -119,13 +119,7 @@ def _parameter_count(network: GradNetwork) -> int:
     """A rough count for the temporal model, from its widths alone, since tracing it would take seconds."""
     model, baseline = network.config.model, network.config.baseline
     if baseline.name:
-        return (
-            8
-            * baseline.width**2
-            * baseline.layers
-            * baseline.stages
-            * (baseline.span // 4 if baseline.name == "ed_tcn" else 1)
-        )
+        return 8 * baseline.width**2 * (4 if baseline.name == "ed_tcn" else baseline.layers * baseline.stages)
     layers_per_node = model.kernel if model.encoder == "ed_tcn" else model.video_layers + 2
     return 4 * model.width**2 * (layers_per_node * len(network.node_names) + model.refine_layers)
 
