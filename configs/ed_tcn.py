@@ -4,4 +4,4 @@ from jaxsurg.methods.grad import GradConfig, baseline
 
 
 def get_config() -> GradConfig:
-    return baseline("ed_tcn", "kinematics", span=15, dropout=0.3)
+    return baseline("ed_tcn", "kinematics", dropout=0.3)

@@ -26,11 +26,23 @@ Share = Annotated[float, Range(lambda x: 0 <= x <= 1, "from 0 to 1")]
 Rate = Annotated[float, Range(lambda x: 0 <= x < 1, "at least 0 and below 1")]
 
 
+class Unused(NamedTuple):
+    """Some options that have no effect, and why."""
+
+    options: str
+    """Dotted names with spaces between them. A group's name, such as "frames", stands for all of its options."""
+    reason: str
+
+    def covers(self, option: str) -> bool:
+        return any(f"{option}.".startswith(f"{name}.") for name in self.options.split())
+
+
 def _wanted(value: Any, kind: Any) -> str | None:
     """What `value` would have to be to fit the type `kind`, or None if it fits."""
     origin, args = get_origin(kind), get_args(kind)
     if origin in (Union, types.UnionType):
-        return None if value is None else _wanted(value, args[0])
+        words = [word for kind in args[1:] if get_origin(kind) is Literal for word in get_args(kind)]
+        return None if value in (None, *words) else _wanted(value, args[0])
     if origin is Literal:
         return None if value in args else "one of " + ", ".join(map(str, args))
     if origin is Annotated:
@@ -59,6 +71,20 @@ def override(config: T, arguments: Sequence[str]) -> T:
     import tyro
 
     return tyro.cli(type(config), args=arguments, default=config, prog="jaxsurg", config=(tyro.conf.FlagConversionOff,))
+
+
+def named_in(arguments: Sequence[str]) -> list[str]:
+    """The dotted options in arguments that `override` has accepted."""
+    return [word[2:].partition("=")[0].replace("-", "_") for word in arguments if word.startswith("--")]
+
+
+def flattened(config: Any, prefix: str = "") -> dict[str, Any]:
+    """The value of each dotted option."""
+    values: dict[str, Any] = {}
+    for field in dataclasses.fields(config):
+        name, value = prefix + field.name, getattr(config, field.name)
+        values |= flattened(value, f"{name}.") if dataclasses.is_dataclass(value) else {name: value}
+    return values
 
 
 def changed(config: T, changes: Mapping[str, Any]) -> T:

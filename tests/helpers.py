@@ -3,9 +3,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 from jaxsurg.methods.configs import load_config
-from jaxsurg.options import override
+from jaxsurg.options import changed, flattened, override
 from jaxsurg.training import step
 
 ROOT = Path(__file__).parents[1]
@@ -18,9 +19,16 @@ TINY = (
 )
 
 
+def _with_unused_reset(config, original):
+    """A run refuses options that have no effect, so the sizes that do not apply go back to what they were."""
+    unused = [] if any(config.faults()) else list(config.unused_options(config.data.streams))
+    reset = {option: value for option, value in flattened(original).items() if any(u.covers(option) for u in unused)}
+    return changed(config, reset)
+
+
 def tiny(options="", name="grad"):
     """A config that compiles and trains in seconds."""
-    return override(override(load_config(name), TINY.split()), options.split())
+    return _with_unused_reset(override(override(load_config(name), TINY.split()), options.split()), load_config(name))
 
 
 def shrunk(config, options=""):
@@ -30,7 +38,7 @@ def shrunk(config, options=""):
         "sensors": "--clips.narrowing 24 --clips.frames 2 --training.whole_epochs 1 --late.steps 20 --late.widths 8 8",
         "early": "--appearance.narrowing 64 --model.width 4 --model.hidden 4 --training.epochs 3",
     }
-    return override(override(config.demo(), sizes[config.method].split()), options.split())
+    return _with_unused_reset(override(override(config.demo(), sizes[config.method].split()), options.split()), config)
 
 
 def normal(*shape, seed=0):
@@ -64,7 +72,7 @@ def predictions(run):
 
 
 def probabilities(path):
-    return np.genfromtxt(path, delimiter=",", skip_header=1)[:, 3:]
+    return pd.read_csv(path).filter(regex="^p_").to_numpy()
 
 
 def traced_stages(monkeypatch):

@@ -13,6 +13,7 @@ from benchmarks.gpu_compile import faults, hlo, roofline
 from benchmarks.gpu_compile.cards import CARDS, absent_devices
 from benchmarks.gpu_compile.cases import CASES, Case
 from benchmarks.workloads import Inference, Training, Workloads
+from jaxsurg.methods.grad.windows import training_window_s
 from jaxsurg.ops.corruptions import CORRUPTIONS, trace_corruption
 from jaxsurg.pipeline import streaming
 from jaxsurg.pipeline.features import encode
@@ -49,7 +50,7 @@ class Programs:
         yield self._inference(self.workloads.features())
 
     def _temporal_stepper(self, members: int) -> Stepper:
-        window_s = self.config.temporal.window_s
+        window_s = training_window_s(self.config)
         window = round(window_s * self.config.data.hz) if window_s else PAPER_WINDOW
         return self._stepper(self.workloads.temporal(window, members))
 

@@ -60,7 +60,7 @@ def cross_validate(config: Any, root: Path, tuning: Tuning) -> float:
 
         def window(i: int, features: Any = features, motions: Any = motions) -> tuple[Tensor, ...]:
             steps = torch.arange(0, lengths[i] - 1, np.exp(rng.uniform(-augment.stretch, augment.stretch))).long()
-            size = round(config.temporal.window_s * config.data.hz)
+            size = round(config.window_s * config.data.hz)
             steps = steps[rng.integers(max(len(steps) - size, 0) + 1) :][:size]
             gain, shift = torch.randn(2, COLUMNS, device=DEVICE)
             return (

@@ -43,20 +43,17 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from jaxsurg.data.cache import Cache
     from jaxsurg.methods.configs import load_config
     from jaxsurg.options import override
     from jaxsurg.pipeline.cross_validation import cross_validate
 
-    config = load_config(args.config)
-    # Shrinking comes first, so that a demo keeps the options that were asked for.
-    config = override(
-        config if args.data or args.options else config.demo(), args.overrides + ["--help"] * args.options
-    )
+    if args.options:
+        override(load_config(args.config), [*args.overrides, "--help"])
     results = cross_validate(
-        config,
-        args.data or config.demo_data(Cache(args.cache)),
+        args.config,
+        args.data or None,
         args.out or Path("runs", default_name(args)),
+        overrides=args.overrides,
         **run_options(args),
         profile=args.profile,
         tensorboard=args.tensorboard,

@@ -14,6 +14,7 @@ from jaxsurg.data.features import read_features
 from jaxsurg.data.kinematics.file import names_in
 from jaxsurg.data.kinematics.stream import Findings, read_kinematics
 from jaxsurg.data.labels import load_labels
+from jaxsurg.data.paths import MissingError, parts_of
 from jaxsurg.data.people.stream import read_people
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
@@ -69,8 +70,8 @@ class Aligned:
     """The labels in its file, before any are renamed or ignored."""
     gaps: dict[str, np.ndarray] = field(default_factory=dict)
     """The steps at which a stream has nothing to give. Only a prediction allows any."""
-    sampled: dict[str, np.ndarray] | None = None
-    """The times of each stream's samples, while gaps are being looked for."""
+    sampled: dict[str, np.ndarray] = field(default_factory=dict)
+    """The times of the samples of each stream that may have gaps, while those are being looked for."""
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What is ordinary about its files, and still worth telling the user."""
@@ -114,7 +115,7 @@ class Aligned:
 def _span(into: Aligned, name: str, source: Source, times: np.ndarray, end_s: float | None = None) -> Span:
     """Where gaps are allowed, it notes the times in `into`."""
     usual, path = period(times), source.path
-    if into.sampled is not None:
+    if name in into.sampled:
         into.sampled[name] = times
     elif times[0] > TOLERANCE_S:
         raise InputError(f"{path} starts at {times[0]:.1f} s, and a recording starts at 0. Set {name}_offset_s.")
@@ -122,7 +123,7 @@ def _span(into: Aligned, name: str, source: Source, times: np.ndarray, end_s: fl
         raise InputError(f"{path} lasts {times[-1] / 3600:.1f} hours, and the limit is 24. Are its times in seconds?")
     if usual > TOLERANCE_S:
         raise InputError(f"{path} has a sample every {usual:g} s, and the limit is 2 s. Are its times in seconds?")
-    if into.sampled is None and len(holes := np.flatnonzero((np.diff(times) > TOLERANCE_S) & (times[1:] > 0))):
+    if name not in into.sampled and len(holes := np.flatnonzero((np.diff(times) > TOLERANCE_S) & (times[1:] > 0))):
         raise InputError(f"{path} has a hole from {times[holes[0]]:.1f} s to {times[holes[0] + 1]:.1f} s.")
     hz = (len(times) - 1) / (times[-1] - times[0] or np.inf)
     return Span(path, float(times[0]), float(times[-1] + usual if end_s is None else end_s), float(hz))
@@ -159,7 +160,7 @@ def _add_features(into: Aligned, source: Source, folds: Sequence[str], cache: Ca
 
 def _add_kinematics(into: Aligned, source: Source, columns: Sequence[str] | None) -> None:
     found = into.findings
-    times, values, into.columns = read_kinematics(source, columns, into.sampled is not None, found)
+    times, values, into.columns = read_kinematics(source, columns, "kinematics" in into.sampled, found)
     with reading(source.path):
         span = into.spans["kinematics"] = _span(into, "kinematics", source, times)
         into.kinematics = values[latest(times, np.arange(step_count(span.end_s, into.hz)) / into.hz)]
@@ -196,6 +197,16 @@ def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None
     into.labels = labels.renamed(names)
 
 
+def _joining_notes(stream: str, source: Source, folds: Sequence[str]) -> list[str]:
+    """A glob that was meant for one recording's parts may have matched several patients' files."""
+    with suppress(MissingError):  # A video may be in the cache alone.
+        parts = parts_of(source.path, folds[0] if folds else "")
+        if len(parts) > 1:
+            names = ", ".join(part.name for part in parts)
+            return [f"{source.path} joins {len(parts)} files into one recording's {stream}, in this order: {names}."]
+    return []
+
+
 def _adders(
     recording: Recording, config: DataConfig, folds: Sequence[str], cache: Cache, opened: Mapping[str, Video] | None
 ) -> dict[str, Callable[[Aligned, Source], None]]:
@@ -220,18 +231,20 @@ def align(
     folds: Sequence[str],
     cache: Cache,
     opened: Mapping[str, Video] | None = None,
-    gaps_allowed: bool = False,
+    optional: Sequence[str] = (),
 ) -> Aligned:
     """Opens the named streams and any labels. What is wrong with them is listed in `problems`, not raised.
 
-    `opened` holds those of its videos that another host, or `prepare`, has looked at already.
+    `opened` holds those of its videos that another host, or `prepare`, has looked at already. Only the `optional`
+    streams may have gaps.
     """
-    aligned = Aligned(recording.id, recording.group, config.hz, sampled={} if gaps_allowed else None)
+    aligned = Aligned(recording.id, recording.group, config.hz, sampled=dict.fromkeys(optional, np.zeros(0)))
     adders = _adders(recording, config, folds, cache, opened)
     for name in (*streams, "labels"):
         if source := recording.source(name):
             try:
                 adders[name](aligned, source)
+                aligned.notes += _joining_notes(name, source, folds)
             except InputError as error:
                 aligned.problems.append(str(error))
             except (PermissionError, IsADirectoryError) as error:
@@ -242,12 +255,13 @@ def align(
         aligned.videos["video"] = replace(aligned.video, untagged_hd=config.untagged_hd)
         aligned.notes += aligned.video.notes()
     aligned.problems += _doubtful_clock_problems(aligned)
-    for name, times in (aligned.sampled or {}).items():
+    for name, times in ((name, times) for name, times in aligned.sampled.items() if name in aligned.spans):
         aligned.gaps[name] = np.abs(aligned.times - times[latest(times, aligned.times)]) > TOLERANCE_S
-    spans = sorted(aligned.spans.values(), key=lambda span: span.end_s)
+    ending_early = [name for name, span in aligned.spans.items() if aligned.duration_s - span.end_s > TOLERANCE_S]
     # A stream that has no times of its own is more likely to be at another rate than to have stopped early.
-    excused = gaps_allowed and not any(recording.streams[name].hz for name in aligned.spans if name != "video")
-    if spans and spans[-1].end_s - spans[0].end_s > TOLERANCE_S and not excused:
+    has_own_times = not any(source.hz for name, source in recording.streams.items() if name != "video")
+    if ending_early and not (has_own_times and set(ending_early) <= set(optional)):
+        spans = sorted(aligned.spans.values(), key=lambda span: span.end_s)
         ends = " and ".join(f"{span.path} ends at {span.end_s:.1f} s" for span in (spans[0], spans[-1]))
         aligned.problems.append(f"its streams' durations differ by more than {TOLERANCE_S:g} s: {ends}.")
     return aligned

@@ -12,6 +12,7 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.kinematics.file import names_in
 from jaxsurg.data.kinematics.input_columns import columns_to_leave_out, without_columns
+from jaxsurg.data.kinematics.scales import scale_problems
 from jaxsurg.data.labels.checks import label_notes, label_problems
 from jaxsurg.data.paths import natural
 from jaxsurg.data.recording import Dataset, Fold, Recording
@@ -159,6 +160,7 @@ def check_dataset(
     recordings = {r.id: r for r in aligned}
     problems = [Problem(r.id, message) for r in aligned for message in r.problems]
     problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_registration(aligned)]
+    problems += scale_problems(aligned)
     problems += _folds(folds, recordings)
     problems += label_problems(dataset, aligned, config)
     return Checked(dataset, protocol, folds, streams, recordings, list(dict.fromkeys(problems)))

@@ -194,6 +194,14 @@ class Dataset:
     grouped: bool = True
     """Whether the dataset says who or what each recording shows. If not, each is a group of its own."""
     simulated: bool = False
+    own_options: tuple[str, ...] = ()
+    """The options of `DataConfig` that only some layouts have, such as "camera", and that this one reads."""
+    feature_views: tuple[str, ...] = ()
+    """What each view of its ready-made features is of, if it says."""
+
+    @property
+    def has_features_by_fold(self) -> bool:
+        return any("{fold}" in str(r.streams["features"].path) for r in self.recordings if "features" in r.streams)
 
     def without(self, excluded: Iterable[str]) -> "Dataset":
         gone = set(excluded)

@@ -15,6 +15,10 @@ from jaxsurg.outputs import OutputFile, require_csv_name, require_not_inputs
 from jaxsurg.storage import as_path, atomic
 
 ROWS_AT_ONCE = 4096
+UNFAMILIAR_VIDEO = "unfamiliar_video"
+"""The column that marks video which is frozen or unlike any in training, and was used for want of anything else."""
+NO_ANSWER = "no_answer"
+"""The column that marks the steps without any input that the model could use. Their label is "-"."""
 
 
 def _cell(text: str) -> str:
@@ -47,7 +51,7 @@ class Prediction:
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Further numbers for each time."""
     distrusted_s: float = 0.0
-    """For how long the model left the video out, because it was frozen, or unlike any in training."""
+    """For how long the video was frozen, or unlike any in training, whether or not it could be left out."""
     least_confidence: float = 0.0
     """Below this it abstains, and the label is "-"."""
     input_files: Sequence[Path] = field(default=(), repr=False)
@@ -63,7 +67,8 @@ class Prediction:
 
     @property
     def _answers(self) -> np.ndarray:
-        return np.where(self.confidence < self.least_confidence, -1, self.probabilities.argmax(1))
+        abstains = (self.confidence < self.least_confidence) | self.columns.get(NO_ANSWER, False)
+        return np.where(abstains, -1, self.probabilities.argmax(1))
 
     @property
     def confidence(self) -> np.ndarray:

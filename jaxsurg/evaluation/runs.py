@@ -29,6 +29,8 @@ def read_config(folder: Path) -> dict[str, Any]:
     config = read_versioned(folder / "config.json")
     if config["format"] == 1 and "augment" in config:
         config["augment"]["hide_kinematics"], config["prior"], config["vote"] = 0.0, {"enabled": False}, False
+    if config["format"] < 3 and config.get("baseline", {}).get("name"):
+        config["augment"] |= {"hide_video": 0.0, "hide_kinematics": 0.0}  # A baseline was never trained with them.
     config["data"].setdefault("untagged_hd", "bt601")
     return config
 

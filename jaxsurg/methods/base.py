@@ -19,6 +19,7 @@ from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
 from jaxsurg.models.network import DataSpec, Network
 from jaxsurg.models.prior import TransitionPrior
+from jaxsurg.options import Unused
 from jaxsurg.training import devices
 from jaxsurg.training.stage import Stage
 from jaxsurg.training.variables import Variables
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
 
 WHOLE_SEQUENCE_MULTIPLE = 64
 """Whole sequences are padded to a multiple of this, so that similar lengths share a compiled program."""
+
+CACHE_VERSION = 1
+"""Part of the cache key of all features and trained encoders. Raise it when a change to views, operations or training
+would give other values. `Backbone.version` does the same for one backbone."""
 
 
 def round_up(count: float, multiple: int) -> int:
@@ -112,6 +117,10 @@ class Method(ABC):
         """A sentence for each way in which the options do not go together."""
         return iter(())
 
+    def unused_options(self, streams: Sequence[str]) -> Iterator[Unused]:
+        """The options that have no effect on a run that reads these streams. A run that sets one is refused."""
+        return iter(())
+
     def hyperparameters(self) -> dict[str, float]:
         """The options in which configs may differ and still be trained as members of one stack."""
         return {}
@@ -157,9 +166,9 @@ class Method(ABC):
             "kinematics": {name: x.take(steps[name], 0, mode="clip") for name, x in kinematics.items() if x is not None}
         }
 
-    def tolerates_gaps(self, streams: Sequence[str]) -> bool:
-        """Whether a model that was trained on these streams can predict without one of them."""
-        return False
+    def optional_streams(self, streams: Sequence[str]) -> Sequence[str]:
+        """Those of a model's streams that it is trained to do without, one at a time."""
+        return ()
 
     def for_prediction(self, recording: Aligned) -> Aligned:
         """A new, unlabelled recording, as `sequences` needs it."""

@@ -1,5 +1,6 @@
 """Finding a config by file or name, checking it, and rebuilding the one that a run has stored."""
 
+import ast
 import dataclasses
 import os
 import sys
@@ -62,14 +63,14 @@ def _own_classes(tree: Any) -> list[type]:
 
 
 def own_code(tree: Any) -> str:
-    """A hash of the files that define the user's classes in a config or module, so that an edit clears the cache.
+    """A hash of the code that defines the user's own classes in a config or module, since those have no version.
 
-    A class without a file, as in a notebook, shares nothing with any other definition.
+    Comments and layout do not count. A class without a file, as in a notebook, shares nothing with any other.
     """
     files = {own: Path(getattr(sys.modules.get(own.__module__), "__file__", "")) for own in _own_classes(tree)}
     return digest(
         [
-            (own.__name__, file.read_text("utf-8") if file.is_file() else [os.getpid(), id(own)])
+            (own.__name__, ast.dump(ast.parse(file.read_bytes())) if file.is_file() else [os.getpid(), id(own)])
             for own, file in files.items()
         ]
     )

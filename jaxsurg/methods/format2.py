@@ -1,4 +1,4 @@
-"""Weights of formats 1 and 2, renamed to the variables of today's networks."""
+"""Runs of formats 1 and 2: their weights under today's names, and the defaults that they began with."""
 
 import re
 from collections.abc import Mapping
@@ -6,6 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from jaxsurg import options
+from jaxsurg.models.kinematics_gate import NO_LIMIT, no_limits
+
+FORMER_DEFAULTS = {"data.untagged_hd": ("bt601",), "temporal.window_s": (102.4,), "baseline.span": (30, 15)}
+"""The values that shipped configs and their demos had."""
+MOST_DEVIATIONS = 100
+LONGEST_STILL_S = 15.0
+"""These runs kept no range of their kinematics, so wide limits stand in."""
 COMMON = {"known": "statistics/class_mask", "numbers/": "hyperparameters/"}
 FROZEN = {"(params|batch_stats)/": r"\1/backbone/"}
 RENAMES = {
@@ -41,4 +49,29 @@ def upgrade(config: Any, stage: str | None, tensors: Mapping[str, np.ndarray]) -
         upgraded[re.sub(f"^{old}", renames[old].format(**fields), name)] = tensor
     if config.method == "grad" and stage in ("temporal", "joint"):
         upgraded.setdefault("statistics/video_quality", np.ones(3, np.float32))  # Such a model never rejected video.
+        if "statistics/kinematics/mean" in upgraded:
+            limits = _limits(
+                upgraded["statistics/kinematics/mean"], upgraded["statistics/kinematics/scale"], config.data.hz
+            )
+            upgraded |= {f"statistics/kinematics_limits/{name}": x for name, x in limits.items()}
     return upgraded
+
+
+def _limits(mean: np.ndarray, scale: np.ndarray, hz: float) -> dict[str, np.ndarray]:
+    margin = np.divide(MOST_DEVIATIONS, scale, out=np.full_like(scale, NO_LIMIT), where=scale > 0)
+    limits = {"lowest": mean - margin, "highest": mean + margin}
+    return no_limits(len(mean)) | limits | {"longest_still": np.array(LONGEST_STILL_S * hz, np.float32)}
+
+
+def former_defaults_of(stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
+    """The options in which a stored config has a former default, and `config` has the one that replaced it."""
+    given, kept = options.flattened(config), {}
+    is_baseline = given.get("baseline.name") or given.get("model.graph.kind") == "rgcn"
+    windows = ("auto", None) if is_baseline else ("auto",)
+    todays_defaults = {"data.untagged_hd": ("bt709",), "temporal.window_s": windows, "baseline.span": (None,)}
+    for option, defaults in todays_defaults.items():
+        group, name = option.split(".")
+        value = stored.get(group, {}).get(name) if option in given else None
+        if value in FORMER_DEFAULTS[option] and given[option] in defaults:
+            kept[option] = value
+    return kept

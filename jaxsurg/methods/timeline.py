@@ -9,7 +9,7 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.recording import VIDEO_STREAMS
 from jaxsurg.data.store import Store
 from jaxsurg.data.video.frames import Video, frame_store
-from jaxsurg.methods.base import Encoder, Method
+from jaxsurg.methods.base import CACHE_VERSION, Encoder, Method
 from jaxsurg.storage import digest
 
 
@@ -45,4 +45,6 @@ class Timeline:
         """A hash of all but the weights that decides an encoder's features of a recording."""
         videos = self.recordings[recording].videos
         inputs = [videos[s].key if s in VIDEO_STREAMS else self.tables[s][recording] for s in encoder.reads]
-        return digest(encoder.name, encoder.settings, self.method.frame_size, self.steps[recording], inputs)
+        return digest(
+            CACHE_VERSION, encoder.name, encoder.settings, self.method.frame_size, self.steps[recording], inputs
+        )

@@ -58,7 +58,9 @@ class TrainingData:
         """The labels at each answer."""
         first = next(iter(checked.recordings.values()))
         padded_classes = round_up(max(len(targets.classes) for targets in self.targets.values()), 8)
-        self.spec = DataSpec(checked.streams, first.columns, next(iter(first.feature_shapes), ()), padded_classes)
+        feature_shape = next(iter(first.feature_shapes), ())
+        views = checked.dataset.feature_views if feature_shape[:1] == (len(checked.dataset.feature_views),) else ()
+        self.spec = DataSpec(checked.streams, first.columns, feature_shape, padded_classes, views)
         self.stores: dict[str, Store] = {}
         self._feature_files: dict[tuple[str, str], dict[str, Path]] = {}
         """For an input that is features and a member's name, the file of each training recording."""

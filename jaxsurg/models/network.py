@@ -35,6 +35,8 @@ class DataSpec:
     """The views and channels of ready-made features."""
     padded_classes: int = 8
     """The number of logits. It is rounded up, so that folds with different classes can share a compiled program."""
+    feature_views: tuple[str, ...] = ()
+    """What each view of ready-made features is of, if their dataset says."""
 
 
 @flax.struct.dataclass
@@ -66,8 +68,8 @@ class Outputs:
     """Those of further heads, which are trained and do not predict."""
     attention: Float[Array, "time node"] | None = None
     """How much attention each of `Network.node_names` is paid."""
-    video_rejected: Bool[Array, "time"] | None = None
-    """The steps at which there was video and the network left it out."""
+    marks: Bool[Array, "time mark"] | None = None
+    """The steps that each of `Network.mark_names` applies to."""
 
 
 class Network(nn.Module):
@@ -91,6 +93,11 @@ class Network(nn.Module):
     @property
     def node_names(self) -> tuple[str, ...]:
         """The names of the columns of `Outputs.attention`."""
+        return ()
+
+    @property
+    def mark_names(self) -> tuple[str, ...]:
+        """The columns of `Outputs.marks`, such as "no_kinematics". Those that any step has join its prediction."""
         return ()
 
     @property

@@ -1,6 +1,7 @@
 """What lets one causal module run on a whole sequence, or a step at a time: the "stream" collection of variables."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -21,8 +22,27 @@ def with_past(module: nn.Module, name: str, x: Array, steps: int) -> Array:
     return joined
 
 
-def _stacked_shifts(padded: Array, length: int) -> Array:
-    return jnp.stack([padded[shift : shift + length] for shift in range(len(padded) - length + 1)], 1)
+def steps_since(module: nn.Module, name: str, is_event: Array) -> Array:
+    """How many steps ago the last event was, which is 0 at an event. Before any, it counts from the start."""
+    kept = module.variable(STREAM, name, jnp.zeros, (), jnp.int32) if is_streaming(module) else None
+    steps = jnp.arange(1, len(is_event) + 1)
+    counts = steps - jax.lax.cummax(jnp.where(is_event, steps, 0 if kept is None else -kept.value))
+    if kept is not None:
+        kept.value = counts[-1]
+    return counts
+
+
+def last_usable(module: nn.Module, name: str, x: Array, is_usable: Array) -> Array:
+    """At each step, the latest row of `x` that is usable. Before the first, that is zeros."""
+    rows = with_past(module, name, x, 1)
+    held = rows[jax.lax.cummax(jnp.where(is_usable, jnp.arange(1, len(x) + 1), 0))]
+    if is_streaming(module):
+        module.put_variable(STREAM, name, held[-1:])
+    return held
+
+
+def _stacked_shifts(padded: Array, length: int, spacing: int = 1) -> Array:
+    return jnp.stack([padded[shift : shift + length] for shift in range(0, len(padded) - length + 1, spacing)], 1)
 
 
 def recent(x: Array, steps: int, after: int = 0) -> Array:
@@ -30,6 +50,6 @@ def recent(x: Array, steps: int, after: int = 0) -> Array:
     return _stacked_shifts(jnp.pad(x, [(steps - 1, after)] + [(0, 0)] * (x.ndim - 1)), len(x))
 
 
-def remembered(module: nn.Module, name: str, x: Array, steps: int) -> Array:
-    """As `recent`. In a stream, `module` keeps the earlier steps under `name`."""
-    return _stacked_shifts(with_past(module, name, x, steps - 1), len(x))
+def remembered(module: nn.Module, name: str, x: Array, steps: int, spacing: int = 1) -> Array:
+    """As `recent`, of every `spacing`th step. In a stream, `module` keeps the earlier steps under `name`."""
+    return _stacked_shifts(with_past(module, name, x, (steps - 1) * spacing), len(x), spacing)

@@ -15,6 +15,16 @@ from jaxsurg.ops.lstm import advance, lstm
 from jaxsurg.ops.precision import broadcast_like
 
 
+def dilated_reach(layers: int) -> int:
+    """How many other steps an output of `DilatedTCN` depends on."""
+    return 2 * (2**layers - 1)
+
+
+def encoder_decoder_reach(kernel: int) -> int:
+    """The same for `EncoderDecoderTCN`, which convolves twice at each of 1, 2 and 4 steps to a row."""
+    return 2 * (1 + 2 + 4) * kernel
+
+
 class DilatedTCN(nn.Module):
     """Residual layers whose dilation doubles: one stage of MS-TCN (Abu Farha and Gall 2019)."""
 

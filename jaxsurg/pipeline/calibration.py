@@ -28,8 +28,11 @@ def _calibration_fold(fold: Fold, data: Checked, share: float) -> Fold | None:
 
 
 def calibrate(method: Method, data: Checked, members: Sequence[Member], engine: Engine) -> None:
-    """Writes each member's temperature into its folder, unless the data allows none."""
-    if "features" in data.streams and any("{fold}" in str(r.streams["features"].path) for r in data.dataset.recordings):
+    """Writes each member's temperature into its folder, unless the data allows none.
+
+    A member whose calibration model diverges counts as diverged itself, so that the run is incomplete.
+    """
+    if "features" in data.streams and data.dataset.has_features_by_fold:
         engine.log.say("No temperature is fitted: each fold's ready-made features have seen all its training groups.")
         return
     folds = {fold: _calibration_fold(fold, data, method.data.calibrate) for fold in data.folds}
@@ -56,3 +59,6 @@ def calibrate(method: Method, data: Checked, members: Sequence[Member], engine: 
         for file in files_in(engine.folder / model.name):
             file.unlink()
     engine.hosts.wait()
+    for model, member in member_of.items():
+        if cause := engine.diverged.pop(model.name, None):
+            engine.diverged[member.name] = f"in its calibration model, {cause}"

@@ -16,10 +16,12 @@ from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import read_config
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.configs import OWN_CLASSES, load_config, require_valid, to_stored
+from jaxsurg.methods.format2 import former_defaults_of
 from jaxsurg.pipeline import results, saved_features
 from jaxsurg.pipeline.calibration import calibrate
 from jaxsurg.pipeline.job import Job
 from jaxsurg.pipeline.run_outputs import RunOutputs
+from jaxsurg.pipeline.unused_options import require_used
 from jaxsurg.progress import Log
 from jaxsurg.storage import as_path, staged
 from jaxsurg.training import devices, memory, run_folder, sharing, stopping
@@ -63,7 +65,7 @@ class Experiment:
         self, configs: Mapping[str, Method], engine: Engine
     ) -> tuple[Checked, list[Member], list[Member], Job | None]:
         """The data, all members, those that are left, and their job. It writes nothing into a run."""
-        configs = _with_stored_matrix(configs, engine)
+        configs = _as_begun(configs, engine)
         config, hosts = next(iter(configs.values())), engine.hosts
         hosts.require_same(
             [[asdict(each) for each in configs.values()], self.folds, self.seeds, self.exclude], DIFFERENT
@@ -89,7 +91,7 @@ class Experiment:
         engine = self.engine(out)
         hosts, log = engine.hosts, engine.log
         with stopping.as_exceptions(), hosts.together(), ExitStack() as cleanup:
-            configs = _with_stored_matrix(configs, engine)
+            configs = _as_begun(configs, engine)
             config = next(iter(configs.values()))
             data, members, pending, job = self.plan(configs, engine)
             hosts.require_same({fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
@@ -140,17 +142,20 @@ class Experiment:
             return {run: hosts.from_lead(partial(conclude, run)) for run in configs}
 
 
-def _with_stored_matrix(configs: Mapping[str, Method], engine: Engine) -> Mapping[str, Method]:
-    """Runs that began by reading untagged HD video as BT.601 go on so, and the command that began them resumes them."""
+def _as_begun(configs: Mapping[str, Method], engine: Engine) -> Mapping[str, Method]:
+    """A run goes on with the defaults that it began with, so that the command that began it resumes it."""
 
-    def began_with_bt601() -> bool:
-        begun = [engine.folder / run for run in configs if run_folder.is_run(engine.folder / run)]
-        return any(read_config(folder)["data"]["untagged_hd"] == "bt601" for folder in begun)
+    def former_defaults() -> dict[str, Any]:
+        kept: dict[str, Any] = {}
+        for run, config in configs.items():
+            if run_folder.is_run(engine.folder / run):
+                kept |= former_defaults_of(read_config(engine.folder / run), config)
+        return kept
 
-    if not engine.hosts.from_lead(began_with_bt601) or all(c.data.untagged_hd == "bt601" for c in configs.values()):
-        return configs
-    engine.log.say("Any untagged HD video is read as BT.601, as it was when this run began.")
-    return {run: options.changed(each, {"data.untagged_hd": "bt601"}) for run, each in configs.items()}
+    kept = engine.hosts.from_lead(former_defaults)
+    for option, value in kept.items():
+        engine.log.say(f"{option} stays {value}, as it was when this run began.")
+    return {run: options.changed(each, kept) for run, each in configs.items()}
 
 
 def _in_full(config: Method, stored: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -184,6 +189,7 @@ def cross_validate(
     data: Path | str | None,
     out: Path | str,
     *,
+    overrides: Sequence[str] = (),
     folds: Sequence[str] | None = None,
     seeds: Sequence[int] = (0,),
     exclude: Sequence[str] = (),
@@ -198,15 +204,19 @@ def cross_validate(
 ) -> dict[str, Any]:
     """Trains and scores a member for each fold and seed, and returns what it writes to `out/results.json`.
 
+    `overrides` are options as on the command line, such as ["--temporal.steps", "100"].
     With `data=None` it shrinks the config and runs it on simulated recordings. Calling it again resumes the run.
     Raises `InputError` for bad input. A member that diverges is named in the results, which are then not "complete".
     `data`, `out` and `cache` may be URLs of buckets. On several hosts, each makes the same call.
     `overwrite` replaces edited or foreign files that have the names of the run's, but no trained model and no input.
     """
-    config = load_config(config)
-    if data is None:
-        config, data = config.demo(), config.demo_data(Cache(cache))
+    written = load_config(config)
+    # Shrinking comes first, so that a demo keeps the options that were asked for.
+    config = options.override(written.demo() if data is None else written, overrides)
     require_valid(config)
+    data = config.demo_data(Cache(cache)) if data is None else data
+    if not run_folder.is_run(as_path(out)):
+        require_used(written, overrides, [({}, config)], as_path(data), Cache(cache))
     experiment = Experiment(
         as_path(data), folds, seeds, exclude, cache, stack, checkpoint_s, profile, tensorboard, report, quiet, overwrite
     )

@@ -9,14 +9,16 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxsurg.data.align import Aligned
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.input_files import stream_files
 from jaxsurg.errors import InputError
-from jaxsurg.evaluation.predictions import Prediction
+from jaxsurg.evaluation.predictions import NO_ANSWER, UNFAMILIAR_VIDEO, Prediction
 from jaxsurg.evaluation.run_files import run_files
 from jaxsurg.evaluation.runs import fold_and_seed, read_models
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.configs import from_stored
+from jaxsurg.models.kinematics_gate import explain_rejection
 from jaxsurg.models.network import STATISTICS, DataSpec, Network
 from jaxsurg.pipeline import new_recording
 from jaxsurg.pipeline.members import StoredMember, classes_of, read_variables
@@ -26,6 +28,26 @@ from jaxsurg.progress import Log
 from jaxsurg.storage import as_path
 from jaxsurg.training import devices
 from jaxsurg.training.variables import Variables, merged
+
+MARK_MESSAGES = {
+    "no_video": "of video are frozen or unlike any in training, and are left out",
+    "no_features": "of features are frozen or unlike any in training, and are left out",
+    UNFAMILIAR_VIDEO: "of video are frozen or unlike any in training, so the prediction there is not to be trusted",
+    "no_kinematics": "of kinematics are frozen or far outside the training range, and are left out",
+    NO_ANSWER: "have no input that the model can use, and get no label",
+}
+
+
+def _reported(found: Prediction, recording: Aligned, answer_every: int, log: Log) -> dict[str, np.ndarray]:
+    """Tells the user of the model's marks and of the recording's gaps, and returns the columns of both."""
+    columns = dict(found.columns)
+    for name in (name for name in MARK_MESSAGES if name in columns):
+        log.say(f"{columns[name].sum() / found.hz:.1f} s {MARK_MESSAGES[name]}. The column {name} marks them.")
+    for stream, gap in recording.gaps.items():
+        if gap.any():
+            log.say(f"There is no {stream} for {gap.sum() / recording.hz:.1f} s, which is predicted without it.")
+            columns[f"no_{stream}"] = gap[::answer_every] | columns.get(f"no_{stream}", False)
+    return columns
 
 
 @dataclass(frozen=True)
@@ -59,7 +81,8 @@ class Ensemble:
         if first["format"] < 3 and "features" in first["streams"]:
             feature_shape = statistics["features"]["mean"].shape
         spec = DataSpec(tuple(first["streams"]), tuple(first["columns"]), tuple(feature_shape))
-        return self.config.build(replace(spec, padded_classes=len(statistics.get("class_mask", range(8)))))
+        padded_classes, views = len(statistics.get("class_mask", range(8))), tuple(first.get("feature_views", ()))
+        return self.config.build(replace(spec, padded_classes=padded_classes, feature_views=views))
 
     @cached_property
     def variables(self) -> dict[str, Variables]:
@@ -91,6 +114,19 @@ class Ensemble:
 
         return write_export(self, as_path(out), longest_s, overwrite)
 
+    def _require_usable_kinematics(self, recording: Aligned, found: Prediction) -> None:
+        """Refuses a recording that mostly has no answer because of its kinematics."""
+        unanswered = np.logical_and(found.columns.get("no_kinematics", False), found.columns.get(NO_ANSWER, False))
+        if recording.kinematics is None or unanswered.mean() <= 0.5:
+            return
+        statistics = read_variables(self.config, self.stored_members[0].file(self.config.final_stage))[STATISTICS]
+        rows = recording.kinematics.take(np.flatnonzero(unanswered), 0, mode="clip")
+        cause = explain_rejection(rows, statistics["kinematics_limits"], recording.columns)
+        raise InputError(
+            f"{recording.spans['kinematics'].path} cannot be used, and the model cannot predict without it: for "
+            f"{len(rows) / found.hz:.0f} s, {cause}."
+        )
+
     def predict(
         self,
         video: Path | str | None = None,
@@ -115,8 +151,9 @@ class Ensemble:
         it is not that of training. `start_s` is when the process starts, for a model that names one process, and 0 by
         default. Nothing of the recording is kept.
 
-        A model that fuses video and kinematics does without either, wholly or in gaps, and marks those steps in
-        `columns`. `online` goes through `stream` where the run allows. Below `abstain`, the label is "-".
+        A model that was trained to do without a stream does so where that is absent, has gaps or is unlike any in
+        training, and marks those steps in `columns`. `online` goes through `stream` where the run allows.
+        Below `abstain`, the label is "-".
         """
         files = {"video": video, "kinematics": kinematics, "features": features}
         files |= {"depth": depth, "ir": ir, "calibration": calibration, "boxes": boxes}
@@ -137,15 +174,11 @@ class Ensemble:
                 ((_, found),) = RecordingPredictor(self.network, timeline, log).predict(
                     self.stored_members, [recording.id]
                 )
-        gaps = {name: gap for name, gap in recording.gaps.items() if gap.any()}
-        for name, gap in gaps.items():
-            log.say(f"There is no {name} for {gap.sum() / recording.hz:.1f} s, which is predicted without it.")
-        if found.distrusted_s:
-            log.say(f"{found.distrusted_s:.1f} s of video are frozen or unlike any in training, and are left out.")
+        self._require_usable_kinematics(recording, found)
         return replace(
             found,
             at=found.times + start_s if start_s else found.at,
-            columns={**found.columns, **{f"no_{name}": gap[:: self.config.answer_every] for name, gap in gaps.items()}},
+            columns=_reported(found, recording, self.config.answer_every, log),
             least_confidence=abstain,
             input_files=self.input_files(files.values()),
         )

@@ -102,7 +102,7 @@ class Job:
     def train(self) -> list[Member]:
         """Returns the members that did not diverge, with all that `predict` needs of them on every host."""
         self.decode()
-        members = self.members
+        members = [member for member in self.members if member.name not in self.engine.diverged]
         for stage in self.stages:
             if members:
                 members = self.engine.fit(self.prepared(stage, members), self.data.stores, members)

@@ -1,15 +1,13 @@
-"""A trained member as it is stored, and how several members' probabilities become one prediction."""
+"""A trained member as it is stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from jaxsurg.data.paths import natural
-from jaxsurg.evaluation.calibration import tempered
 from jaxsurg.methods import format2
 from jaxsurg.methods.base import Method
 from jaxsurg.training.variables import Variables
@@ -49,11 +47,3 @@ class StoredMember:
 
 def classes_of(members: Sequence[StoredMember]) -> list[str]:
     return sorted({name for member in members for name in member.classes}, key=natural)
-
-
-def ensemble_share(probabilities: Any, temperature: Any, places: Any, member_count: int) -> Any:
-    """What one member adds to an ensemble's prediction: its probabilities at its temperature, in the ensemble's order.
-
-    The sum over the members is their mean. The arrays may be NumPy's or JAX's.
-    """
-    return tempered(probabilities, temperature)[:, places] * (places >= 0)[None] / member_count

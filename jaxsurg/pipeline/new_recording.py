@@ -35,11 +35,11 @@ def _recording(
     used = {name: source for name in trained if (source := given.source(name))}
     # Beside depth, colour is used only for the shape of its view.
     helping = {"video", "depth", "calibration"} if {"depth", "ir"} & set(trained) else set()
-    if len(used) < (1 if config.tolerates_gaps(list(trained)) else len(trained)) or any(
-        s not in used.values() for n, s in given.streams.items() if n not in helping
-    ):
+    if not used or any(s not in used.values() for n, s in given.streams.items() if n not in helping):
         wanted = " and ".join(f"--{name}" for name in trained)
         raise InputError(f"{run} was trained on {' and '.join(trained)}, so it takes {wanted}, and no other.")
+    for name in set(trained) - set(used) - set(config.optional_streams(list(trained))):
+        raise InputError(f"{run} was never trained without {name}, so it takes --{name} too.")
     if set(offsets) - set(trained) or not np.isfinite([*offsets.values()]).all() or not (hz is None or 0 < hz < np.inf):
         raise InputError("An offset is a number of seconds for a stream that the run reads, and --hz is above 0.")
     several = len({fold_and_seed(member)[0] for member in members}) > 1
@@ -75,7 +75,7 @@ def opened(
     with stopping.as_exceptions(keep_handlers=True), shared.scratch() as scratch:
         streams = [name for name in first["streams"] if given.source(name)]
         recording = align(
-            given, streams, data, folds, scratch, gaps_allowed=config.tolerates_gaps(list(first["streams"]))
+            given, streams, data, folds, scratch, optional=config.optional_streams(list(first["streams"]))
         )
         recording.gaps |= {name: np.ones(recording.steps, bool) for name in first["streams"] if name not in streams}
         for name, video in recording.videos.items():
@@ -91,5 +91,7 @@ def opened(
             recording.problems.append("The recording ends before its start. Check --start-s and the offsets.")
         if recording.problems:
             raise InputError("\n".join(recording.problems))
+        for note in recording.notes:
+            log.say(note)
         sharing.decode(recording.videos.values(), config.frame_size, scratch, Hosts(), log)
         yield Timeline(config, {recording.id: recording}, scratch)

@@ -15,8 +15,9 @@ from jaxtyping import Array
 from jaxsurg.data.recording import VIDEO_STREAMS
 from jaxsurg.methods.base import Encoder, Method
 from jaxsurg.models.network import Network
+from jaxsurg.pipeline.combining import ensemble_mean, member_probabilities
 from jaxsurg.pipeline.features import encode
-from jaxsurg.pipeline.members import StoredMember, classes_of, ensemble_share
+from jaxsurg.pipeline.members import StoredMember, classes_of
 from jaxsurg.pipeline.windows import predict_any_length
 from jaxsurg.training import devices
 from jaxsurg.training.variables import Variables
@@ -96,14 +97,14 @@ class PortableFunction:
         for encoder in (encoder for encoder in self._encoders if encoder.trained_in is None):
             shared[encoder.name] = features(encoder, variables[self._name(self._members[0], None)])
 
-        def share_of(member: tuple) -> Array:
+        def probabilities_of(member: tuple) -> Array:
             by_stage, temperature, places = member
             own = {e.name: features(e, by_stage[e.trained_in]) for e in self._encoders if e.trained_in is not None}
             final = by_stage[self._method.final_stage]
             probabilities = predict_any_length(self._network, final, shared | own, self._window)
             if prior := self._method.smoother(final):
                 probabilities = prior.sequence(probabilities, self._method.online, jax.lax.scan)
-            return ensemble_share(probabilities, temperature, places, len(self._members))
+            return member_probabilities(probabilities, temperature, places)
 
         # Members of one shape share a loop, so that 45 compile as fast as one.
         by_shape = defaultdict(list)
@@ -113,4 +114,5 @@ class PortableFunction:
                 (by_stage, member.temperature, member.places(self._classes))
             )
         stacks = [jax.tree.map(lambda *x: jnp.stack(x), *alike) for alike in by_shape.values()]
-        return jnp.concatenate([jax.lax.map(share_of, stack) for stack in stacks]).sum(0)
+        each = jnp.concatenate([jax.lax.map(probabilities_of, stack) for stack in stacks])
+        return ensemble_mean(each, jnp.concatenate([places for *_, places in stacks]))

@@ -15,8 +15,9 @@ from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.timeline import Timeline
 from jaxsurg.models.network import Inputs, Network
 from jaxsurg.ops.examples import each
+from jaxsurg.pipeline.combining import combined
 from jaxsurg.pipeline.features import Features
-from jaxsurg.pipeline.members import StoredMember, classes_of, ensemble_share, read_variables
+from jaxsurg.pipeline.members import StoredMember, read_variables
 from jaxsurg.pipeline.windows import StepOutputs, blend_on_host, predict_window, window_positions
 from jaxsurg.progress import Log
 from jaxsurg.training import devices
@@ -48,6 +49,7 @@ class RecordingPredictor:
             encoder.name: Features(network, encoder, timeline, log, hosts or Hosts(), target)
             for encoder in self.method.encoders(network)
         }
+        self._mark_names = network.mark_names
         lengths = [len(steps) for sequences in timeline.sequences.values() for steps in sequences]
         self._window = self.method.window_steps(max(lengths, default=1))
         per_device = 1 if devices.on_cpu(target) else self.method.windows_at_once(self._window)
@@ -106,21 +108,17 @@ class RecordingPredictor:
             parts = [blend_on_host(windows, len(answers), self._window) for answers in sequences[name]]
             if prior := self.method.smoother(variables):
                 parts = [x._replace(probabilities=prior.sequence(x.probabilities, self.method.online)) for x in parts]
-            no_answers = StepOutputs(np.zeros((0, len(member.classes))), np.zeros((0, 0)), np.zeros((0, 1)))
+            no_answers = StepOutputs(
+                np.zeros((0, len(member.classes))), np.zeros((0, 0)), np.zeros((0, len(self._mark_names)))
+            )
             yield jax.tree.map(lambda *x: np.concatenate(x), *parts) if parts else no_answers
 
     def predict(
         self, members: Sequence[StoredMember], names: Sequence[str], perturbation: Perturbation | None = None
     ) -> Iterator[tuple[str, Prediction]]:
         """The mean of some members' predictions, for each of some recordings."""
-        classes, hz = classes_of(members), self.method.data.hz / self.method.answer_every
-        by_member = [list(self._outputs(member, names, perturbation)) for member in members]
+        hz = self.method.data.hz / self.method.answer_every
+        by_member = [list(self._outputs(m, names, perturbation)) for m in members]
         for name, outputs in zip(names, zip(*by_member)):
-            shares = [
-                ensemble_share(x.probabilities, member.temperature, member.places(classes), len(members))
-                for member, x in zip(members, outputs)
-            ]
-            rejected_s = np.any([x.video_rejected[:, 0] > 0.5 for x in outputs], 0).sum() / hz
-            attention = np.mean([x.attention for x in outputs], 0)
-            prediction = Prediction(hz, classes, np.sum(shares, 0), attention, distrusted_s=rejected_s)
+            prediction = combined(members, outputs, self._mark_names, hz)
             yield name, self.method.annotate(prediction, self.timeline.sequences[name])

@@ -60,6 +60,7 @@ def save_member(job: Job, member: Member) -> None:
         "streams": streams,
         "columns": job.data.spec.columns,
         "feature_shape": job.data.spec.feature_shape,
+        "feature_views": job.data.spec.feature_views,
         "temperature": stored.temperature,
         "nodes": job.network.node_names,
         "curves": {path.stem: load_curves(path) for path in files_in(folder) if path.suffix == ".safetensors"},

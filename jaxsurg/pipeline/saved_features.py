@@ -11,12 +11,12 @@ from jaxsurg.data.checks import Checked, folds_of
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.input_files import dataset_files
 from jaxsurg.data.labels import write_labels
-from jaxsurg.data.readers.manifest import SIMULATED_MARK
+from jaxsurg.data.readers.manifest import SIMULATED_MARK, VIEWS_FILE
 from jaxsurg.data.recording import Fold
 from jaxsurg.errors import InputError
 from jaxsurg.outputs import OutputFolder
 from jaxsurg.pipeline.job import Job
-from jaxsurg.storage import write_array, write_text
+from jaxsurg.storage import write_array, write_json, write_text
 from jaxsurg.training.run_folder import is_run
 from jaxsurg.training.stage import Member
 
@@ -68,15 +68,33 @@ def _describe(run: Path, data: Checked, folds: Sequence[Fold], hz: float, overwr
         write_text(run / "features" / SIMULATED_MARK, "These features are of simulated recordings.\n")
 
 
+def _folder(job: Job, member: Member) -> Path:
+    return job.engine.folder / member.run / "features" / f"fold-{member.fold.name}"
+
+
+def _are_saved(job: Job, member: Member) -> bool:
+    """Whether a finished member of the same fold, with another seed, has saved all of that fold's features."""
+    finished = any((job.engine.folder / member.name).parent.glob("seed-*/model.json"))
+    names = member.fold.train + member.fold.held_out
+    return finished and all((_folder(job, member) / f"{name}.npy").exists() for name in names)
+
+
 def save(job: Job, members: Sequence[Member]) -> None:
-    """Writes arrays of (time, encoder, channel), from the members with the lowest seed. Every host must call it."""
+    """Writes arrays of (time, encoder, channel). A fold's are from the first of its members to finish, and of several
+    at once from the one with the lowest seed. Every host must call it.
+    """
     method, data, engine = job.method, job.data.checked, job.engine
     for run in {member.run for member in members if engine.hosts.leads}:
         hz = method.data.hz / method.answer_every
         _describe(engine.folder / run, data, _all_folds(data, method.data), hz, engine.overwrite)
-    savers = [member for member in members if member.seed == min(other.seed for other in members)]
+        views = [name.removesuffix("_features") for name in job.predictor.features]
+        write_json(engine.folder / run / "features" / VIEWS_FILE, views)
+    lowest = {_folder(job, member): member for member in sorted(members, key=lambda member: -member.seed)}.values()
+    are_saved = engine.hosts.from_lead(lambda: [_are_saved(job, member) for member in lowest])
+    savers = [member for member, is_saved in zip(lowest, are_saved) if not is_saved]
     by_encoder = [job.feature_files(name, savers) for name in job.predictor.features]
     for member in engine.hosts.share(savers):
         for name in by_encoder[0][member]:
             stacked = np.stack([np.load(files[member][name]) for files in by_encoder], 1)
-            write_array(engine.folder / member.run / "features" / f"fold-{member.fold.name}" / f"{name}.npy", stacked)
+            write_array(_folder(job, member) / f"{name}.npy", stacked)
+    engine.hosts.wait()  # No member counts as finished until the features are whole.

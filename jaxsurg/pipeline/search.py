@@ -34,7 +34,8 @@ def _draw(name: str, choices: Any, rng: np.random.RandomState) -> Any:
     is_range = isinstance(choices, tuple) and len(choices) == 2 and all(isinstance(x, int | float) for x in choices)
     if not is_range or not 0 < choices[0] <= choices[1] < math.inf:
         raise InputError(f"In a search's space, {name} must be a tuple of two limits above 0, or a list of choices.")
-    return choices[0] if choices[0] == choices[1] else math.exp(rng.uniform(*map(math.log, choices)))
+    low, high = choices
+    return low if low == high else math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def trials_of(search: Search) -> list[Changes]:

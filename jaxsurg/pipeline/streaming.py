@@ -18,16 +18,17 @@ from jaxsurg.methods.base import Method
 from jaxsurg.methods.timeline import Timeline
 from jaxsurg.models.network import Inputs, Network
 from jaxsurg.models.streaming import STREAM
+from jaxsurg.pipeline.combining import combined
 from jaxsurg.pipeline.features import encode
-from jaxsurg.pipeline.members import StoredMember, classes_of, ensemble_share, read_variables
-from jaxsurg.pipeline.windows import predict_window
+from jaxsurg.pipeline.members import StoredMember, classes_of, read_variables
+from jaxsurg.pipeline.windows import StepOutputs, predict_window, step_outputs
 from jaxsurg.training.variables import Variables
 
 
-def advance(network: Network, variables: Variables, state: Any, inputs: Inputs) -> tuple[Array, Any]:
-    """The probabilities of the next steps of a network that keeps its state, and its state after them."""
+def advance(network: Network, variables: Variables, state: Any, inputs: Inputs) -> tuple[StepOutputs, Any]:
+    """The outputs at the next steps of a network that keeps its state, and its state after them."""
     outputs, changed = network.apply(variables | {STREAM: state}, inputs, train=False, mutable=STREAM)
-    return jax.nn.softmax(outputs.logits), changed[STREAM]
+    return step_outputs(outputs), changed[STREAM]
 
 
 def step_inputs(shapes: Mapping[str, tuple[int, ...]], rows: Mapping[str, Any]) -> Inputs:
@@ -50,7 +51,10 @@ def initial_state(network: Network, variables: Variables, example: Inputs) -> An
 
 
 class Stream:
-    """Call `step` `hz` times for each second of the recording. The members' probabilities are averaged."""
+    """Call `step` `hz` times for each second of the recording. The members' probabilities are averaged.
+
+    `marks` names what was wrong with the last step's inputs, as the further columns of a prediction do.
+    """
 
     def __init__(self, method: Method, network: Network, members: Sequence[StoredMember]) -> None:
         self.hz, self.classes, self.columns = method.data.hz, classes_of(members), network.spec.columns
@@ -72,7 +76,7 @@ class Stream:
         """Forgets all steps, for a new recording."""
         clip_length = max((encoder.clip_length or 1 for encoder in self._encoders), default=1)
         self._frames = {stream: deque[np.ndarray](maxlen=clip_length) for e in self._encoders for stream in e.reads}
-        self._step_count, self._answer = 0, np.full(len(self.classes), 1 / len(self.classes), np.float32)
+        self._step_count, self._outputs, self.marks = 0, list[StepOutputs](), list[str]()
         variables = [self._variables[member.file(self._method.final_stage)] for member in self._members]
         self._priors = [self._method.smoother(jax.device_get(each)) for each in variables]
         example, keeps_state = step_inputs(self._shapes, {}), self._network.keeps_state
@@ -97,7 +101,7 @@ class Stream:
         for stream, recent in self._frames.items():
             if frames[stream] is not None:
                 recent.append(np.array(self._sized(stream, frames[stream])))
-            elif self._method.tolerates_gaps(self._network.spec.streams):
+            elif stream in self._method.optional_streams(self._network.spec.streams):
                 recent.clear()
             elif recent:
                 recent.append(recent[-1])
@@ -114,18 +118,21 @@ class Stream:
                     features[encoder.name, file] = self._encode(encoder.name, self._variables[file], rows)
         return features
 
-    def _member_step(self, number: int, inputs: Inputs) -> np.ndarray:
+    def _member_step(self, number: int, inputs: Inputs) -> StepOutputs:
         variables = self._variables[self._members[number].file(self._method.final_stage)]
         if self._network.keeps_state:
-            probabilities, self._states[number] = self._advance(variables, self._states[number], inputs)
-            return np.asarray(probabilities)[0]
+            outputs, self._states[number] = self._advance(variables, self._states[number], inputs)
+            return StepOutputs(*map(np.asarray, outputs))
         # Any other causal network sees its whole past again. That is padded to a power of two, to compile seldom.
         (past := self._states[number]).append(inputs)
         padding = [Inputs(inputs.streams, inputs.present, ~inputs.valid)] * (
             max(64, 1 << (len(past) - 1).bit_length()) - len(past)
         )
         sequence = jax.tree.map(lambda *x: np.concatenate(x), *past, *padding)
-        return np.asarray(self._predict(variables, sequence).probabilities)[len(past) - 1]
+        return StepOutputs(*(np.asarray(x)[len(past) - 1 : len(past)] for x in self._predict(variables, sequence)))
+
+    def _combined(self, outputs: Sequence[StepOutputs]) -> Prediction:
+        return combined(self._members, outputs, self._network.mark_names, self.hz / self._method.answer_every)
 
     def step(
         self, frame: Any = None, kinematics: Any = None, *, features: Any = None, depth: Any = None, ir: Any = None
@@ -136,23 +143,20 @@ class Stream:
         as the cache would hold them. Ready-made `features` may be given by fold. None, or any NaN, is a gap.
         """
         self._remember({"video": frame, "depth": depth, "ir": ir})
+        if self._step_count % self._method.answer_every == 0:
+            encoded, self._outputs = self._features(), []
+            for number, (member, prior) in enumerate(zip(self._members, self._priors)):
+                own_features = features[member.fold] if isinstance(features, Mapping) else features
+                rows = {"kinematics": kinematics, "features": own_features}
+                rows |= {e.name: encoded.get((e.name, member.file(e.trained_in))) for e in self._encoders}
+                outputs = self._member_step(number, step_inputs(self._shapes, rows))
+                if prior is not None:
+                    outputs = outputs._replace(probabilities=prior.step(outputs.probabilities[0])[None])
+                self._outputs.append(outputs)
         self._step_count += 1
-        if (self._step_count - 1) % self._method.answer_every:
-            return self._answer
-        encoded, self._answer = self._features(), np.zeros(len(self.classes), np.float32)
-        for number, (member, prior) in enumerate(zip(self._members, self._priors)):
-            rows = {
-                "kinematics": kinematics,
-                "features": features[member.fold] if isinstance(features, Mapping) else features,
-            }
-            rows |= {e.name: encoded.get((e.name, member.file(e.trained_in))) for e in self._encoders}
-            probabilities = self._member_step(number, step_inputs(self._shapes, rows))
-            if prior is not None:
-                probabilities = prior.step(probabilities)
-            self._answer += ensemble_share(
-                probabilities[None], member.temperature, member.places(self.classes), len(self._members)
-            )[0]
-        return self._answer
+        answer = self._combined(self._outputs)
+        self.marks = list(answer.columns)
+        return answer.probabilities[0]
 
     def replay(self, timeline: Timeline) -> Prediction:
         """Steps through the one recording of a timeline, whose frames are in the cache."""
@@ -168,8 +172,6 @@ class Stream:
         for step in range(recording.steps):
             frame, depth, ir = (row(stream, arrays.get(stream), step) for stream in VIDEO_STREAMS)
             by_fold = {fold: row("features", rows, step) for fold, rows in features.items()} or None
-            answers.append(
-                self.step(frame, row("kinematics", recording.kinematics, step), features=by_fold, depth=depth, ir=ir)
-            )
-        probabilities = np.array(answers[:: self._method.answer_every])
-        return Prediction(self.hz / self._method.answer_every, self.classes, probabilities, probabilities[:, :0])
+            self.step(frame, row("kinematics", recording.kinematics, step), features=by_fold, depth=depth, ir=ir)
+            answers.append(self._outputs)
+        return self._combined(jax.tree.map(lambda *x: np.concatenate(x), *answers[:: self._method.answer_every]))

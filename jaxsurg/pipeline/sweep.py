@@ -9,23 +9,28 @@ import jax
 
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.input_files import dataset_files
-from jaxsurg.data.prepared import Prepared
-from jaxsurg.data.readers import find_dataset, open_dataset
+from jaxsurg.data.readers import find_dataset
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.comparison import Row, write_comparison
 from jaxsurg.evaluation.report.files import SWEEP_FILES, sweep_output
 from jaxsurg.methods.base import Method
-from jaxsurg.methods.configs import load_file, require_valid
-from jaxsurg.methods.sweep import Search, Sweep, Variant
+from jaxsurg.methods.configs import load_config, load_file, require_valid
+from jaxsurg.methods.sweep import Changes, Search, Sweep, Variant
 from jaxsurg.pipeline import search, sweep_batches
 from jaxsurg.pipeline.cross_validation import Experiment
+from jaxsurg.pipeline.unused_options import listed_dataset, require_used
 from jaxsurg.storage import as_path
 
 
 def _views(data: Path, config: Method, cache: Cache) -> list[str]:
-    prepared = None if data.exists() else Prepared.find(data, config.data, cache)
-    dataset = prepared.dataset if prepared else open_dataset(data, config.data)
-    return [config.data.view] if config.data.view else list(dict.fromkeys(r.view for r in dataset.recordings if r.view))
+    recordings = listed_dataset(data, config, cache).recordings
+    return [config.data.view] if config.data.view else list(dict.fromkeys(r.view for r in recordings if r.view))
+
+
+def _changes_that_run(plan: Sweep | Search, only: Sequence[str] | None) -> list[Changes]:
+    if isinstance(plan, Search):
+        return [{**changes, plan.budget[0]: plan.budget[1]} for changes in search.trials_of(plan)]
+    return [changes for name, changes in plan.variants.items() if changes is not None and (not only or name in only)]
 
 
 def _input_files(data: Path, config: Method) -> list[Path]:
@@ -83,6 +88,10 @@ def sweep(
     output = sweep_output(out, _input_files(folder, start), experiment.overwrite)
     if not dry_run:
         output.require_replaceable(SWEEP_FILES)
+    if not any(out.glob("**/splits.json")):  # A sweep that has begun is resumed as it is.
+        base_sweep, all_changes = Sweep(plan.base, {}), _changes_that_run(plan, only)
+        to_run = [(changes, base_sweep.config(changes, data is None, overrides)) for changes in all_changes]
+        require_used(load_config(plan.base), overrides, to_run, folder, store)
     if isinstance(plan, Search):
         return (
             search.estimate(plan, experiment, start, out)

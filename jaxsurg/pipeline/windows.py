@@ -17,15 +17,18 @@ class StepOutputs(NamedTuple):
 
     probabilities: Any
     attention: Any
-    video_rejected: Any
+    marks: Any
+
+
+def step_outputs(outputs: Outputs) -> StepOutputs:
+    steps = len(outputs.logits)
+    attention = jnp.zeros((steps, 0)) if outputs.attention is None else outputs.attention
+    marks = jnp.zeros((steps, 0), bool) if outputs.marks is None else outputs.marks
+    return StepOutputs(jax.nn.softmax(outputs.logits), attention, marks)
 
 
 def predict_window(network: Network, variables: Variables, inputs: Inputs) -> StepOutputs:
-    outputs: Outputs = network.apply(variables, inputs, train=False)  # type: ignore[assignment]
-    steps = len(inputs.valid)
-    attention = jnp.zeros((steps, 0)) if outputs.attention is None else outputs.attention
-    video_rejected = jnp.zeros(steps, bool) if outputs.video_rejected is None else outputs.video_rejected
-    return StepOutputs(jax.nn.softmax(outputs.logits), attention, video_rejected[:, None])
+    return step_outputs(network.apply(variables, inputs, train=False))  # type: ignore[arg-type]
 
 
 def window_positions(length: Any, window: int, xp: Any = np) -> Any:

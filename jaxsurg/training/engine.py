@@ -20,6 +20,7 @@ from jaxsurg.training.devices import Devices
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.logging import TensorBoardLog, curves_of
 from jaxsurg.training.loop import Loop, who
+from jaxsurg.training.optimiser import without_untrained_weights
 from jaxsurg.training.stage import Member, Stage
 from jaxsurg.training.step import Carry, Stepper
 from jaxsurg.training.variables import Variables, merged
@@ -130,7 +131,8 @@ class Engine:
             self.diverged[member.name] = f"the loss of the {stage.name} stage turned non-finite by step {step}"
             self.log.say(f"{member.name} diverged: {self.diverged[member.name]}.")
             return
-        save_variables(file, carry.state.variables, curves)
+        variables = without_untrained_weights(carry.state) if stage.zeroes_untrained_weights else carry.state.variables
+        save_variables(file, variables, curves)
         if cached := self._cached_file(stage, member):
             copy(file, cached)
 

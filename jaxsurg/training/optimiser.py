@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax.training.dynamic_scale import DynamicScale
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -87,13 +88,26 @@ def _split(params: Mapping[str, Any], groups: Sequence[ParameterGroup]) -> list[
     return parts
 
 
-def _with_params(variables: Variables, parts: Sequence[Mapping[str, Array]]) -> Variables:
+def _with_params(variables: Variables, parts: Sequence[Mapping[str, Any]]) -> Variables:
     return merged(variables, *({"params": unflatten_dict(part, sep="/")} for part in parts))
 
 
 def start(groups: Sequence[ParameterGroup], variables: Variables) -> State:
     parts = _split(variables["params"], groups)
     return State(variables, [group.transformation(variables, 0.0).init(part) for group, part in zip(groups, parts)])
+
+
+def without_untrained_weights(state: State) -> Variables:
+    """A member's variables on the host, with 0 for each weight whose gradient, by Adam's record, was always 0.
+
+    An array that had no gradient at all was left alone on purpose, and is kept.
+    """
+    params, changed = flatten_dict(state.variables["params"], sep="/"), {}
+    for optimiser in state.optimisers:
+        for path, mean_square in (optax.tree_utils.tree_get(optimiser, "nu") or {}).items():
+            if np.any(mean_square):
+                changed[path] = np.where(mean_square == 0, np.float32(0), params[path])
+    return _with_params(state.variables, [changed])
 
 
 def initial_loss_scale() -> DynamicScale:

@@ -1,5 +1,6 @@
 """Perturbations of a test recording: a corruption of its frames, or a failure of one of its streams."""
 
+import re
 import zlib
 from dataclasses import dataclass, replace
 
@@ -16,11 +17,17 @@ FAILURES = {
     "noisy_kinematics": ("kinematics", (0.05, 0.1, 0.2, 0.4, 0.8)),
     "drifting_kinematics": ("kinematics", (0.25, 0.5, 1.0, 2.0, 4.0)),
     "missing_kinematics": ("kinematics", SHARES),
+    "frozen_kinematics": ("kinematics", SHARES),
+    "sentinel_kinematics": ("kinematics", (0.001, 0.01, 0.1, 0.5, 1.0)),
+    "wrong_unit_kinematics": ("kinematics", (10.0, 100.0, 1000.0, 0.01, 0.001)),
     "late_video": ("video", (0.2, 0.5, 1.0, 2.0, 4.0)),
 }
-"""The stream, and at each severity a share of frames or spans, a multiple of a column's deviation, or seconds."""
+"""The stream, and at each severity a share of rows or spans, a multiple of a deviation, a factor, or seconds."""
 SPAN_S = 10.0
 BLACK = -1
+SENTINEL = -9999
+NOT_A_LENGTH = re.compile("grip|jaw|angle|rot|quat|roll|pitch|yaw|orient", re.IGNORECASE)
+"""The columns that a change in the unit of length leaves alone."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,19 @@ class Perturbation:
             return recording
         if self.name == "missing_kinematics":
             return replace(recording, gaps={"kinematics": self._spans(recording.id, recording.steps, recording.hz)})
-        rng, noisy = self._rng(recording.id), self.name == "noisy_kinematics"
-        change = rng.standard_normal(x.shape) if noisy else np.linspace(0, rng.choice([-1, 1], x.shape[1]), len(x))
-        return replace(recording, kinematics=(x + self._level * x.std(0) * change).astype(x.dtype))
+        return replace(recording, kinematics=self._changed_rows(recording, x).astype(x.dtype))
+
+    def _changed_rows(self, recording: Aligned, x: np.ndarray) -> np.ndarray:
+        rng = self._rng(recording.id)
+        match self.name:
+            case "frozen_kinematics":
+                return x[np.maximum.accumulate(np.arange(len(x)) * ~self._spans(recording.id, len(x), recording.hz))]
+            case "sentinel_kinematics":
+                is_lost = (rng.random((len(x), 1)) < self._level) & (np.arange(x.shape[1]) < 3)[None]
+                return np.where(is_lost, SENTINEL, x)
+            case "wrong_unit_kinematics":
+                is_length = np.array([not NOT_A_LENGTH.search(name) for name in recording.columns])
+                return x * np.where(is_length | ~is_length.any(), self._level, 1)
+            case "noisy_kinematics":
+                return x + self._level * x.std(0) * rng.standard_normal(x.shape)
+        return x + self._level * x.std(0) * np.linspace(0, rng.choice([-1, 1], x.shape[1]), len(x))

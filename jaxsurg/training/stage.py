@@ -73,6 +73,9 @@ class Stage:
     """The type of its activations."""
     stacked: bool = True
     """Whether members train side by side, as small models do, or one after another with the batch shared out."""
+    zeroes_untrained_weights: bool = False
+    """Whether weights that never had a gradient end as 0. A tap that reaches further back than the longest training
+    recording would otherwise read a longer recording with its random initial weights."""
     cache_key: Callable[[Member], str | None] = lambda member: None
     """A hash of all that decides the trained variables, if other runs are to reuse them."""
     flops_per_item: float = 0.0

@@ -75,4 +75,4 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
     task = next(iter(groups), "").rpartition("_")[0]
     setup = folder.resolve().parent / "Experimental_setup" / task / "unBalanced" / "GestureRecognition"
     splits = {protocol: folds for protocol in SPLITS if (folds := _official(setup, protocol, groups))}
-    return Dataset(folder, tuple(recordings), splits if "user-out" in splits else {})
+    return Dataset(folder, tuple(recordings), splits if "user-out" in splits else {}, own_options=("camera",))

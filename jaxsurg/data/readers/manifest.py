@@ -15,10 +15,13 @@ from jaxsurg.data.recording import Dataset, Fold, Recording, Source
 from jaxsurg.data.splits import fold_name
 from jaxsurg.data.tables.parsing import NUMBER, Table, parse, read_text, sniff, spelling
 from jaxsurg.errors import InputError
+from jaxsurg.storage import read_json
 
 LAYOUT = "a folder with a manifest.csv"
 STREAMS = ("video", "depth", "ir", "kinematics", "boxes", "features", "labels")
 COLUMNS = ("id", "group", "split", "view", "hz", "calibration", *STREAMS, *(f"{stream}_offset_s" for stream in STREAMS))
+VIEWS_FILE = "feature_views.json"
+"""A list of what each view of the features is of, which a run writes beside the features that it saves."""
 SIMULATED_MARK = "SIMULATED.txt"
 SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SIDES |= dict.fromkeys(("val", "valid", "validation"), "validation")
@@ -169,6 +172,6 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
         ids.add(recording.id.casefold())
         recordings.append(recording)
     splits = {"official": _folds(table, recordings, list(columns["split"]))} if "split" in columns else {}
-    return Dataset(
-        folder, tuple(recordings), splits, has_groups or views_share_an_id, (folder / SIMULATED_MARK).exists()
-    )
+    is_grouped, is_simulated = has_groups or views_share_an_id, (folder / SIMULATED_MARK).exists()
+    views = read_json(folder / VIEWS_FILE) if (folder / VIEWS_FILE).exists() else ()
+    return Dataset(folder, tuple(recordings), splits, is_grouped, is_simulated, feature_views=tuple(map(str, views)))

@@ -43,4 +43,4 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
         }
         recordings.append(Recording(name, name.split("_")[0], streams))
         tested += recordings[-1:] if "test" in side.name.casefold() else []
-    return Dataset(folder, tuple(recordings), official(recordings, tested))
+    return Dataset(folder, tuple(recordings), official(recordings, tested), own_options=("camera",))

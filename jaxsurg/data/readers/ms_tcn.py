@@ -39,4 +39,4 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
         )
         for test in sorted(folder.glob("splits/test.split*.bundle"), key=natural)
     )
-    return Dataset(folder, recordings, {"official": folds} if folds else {}, grouped=False)
+    return Dataset(folder, recordings, {"official": folds} if folds else {}, grouped=False, own_options=("source_hz",))

@@ -10,6 +10,9 @@ from jaxsurg.errors import InputError
 from jaxsurg.outputs import OutputFolder
 from jaxsurg.storage import digest
 
+VERSION = 1
+"""Part of the demo data's cache key. Raise it when a simulator would write other files."""
+
 
 @contextmanager
 def new_dataset(folder: Path, header: str, overwrite: bool) -> Iterator[tuple[Path, list[str]]]:
@@ -27,8 +30,7 @@ def new_dataset(folder: Path, header: str, overwrite: bool) -> Iterator[tuple[Pa
 
 def demo_dataset(simulate: Callable[[Path], Path], cache: Cache) -> Path:
     """What a simulator writes by default, put into the cache the first time."""
-    code = [cache.content_key(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
-    folder = cache.entry("simulated", digest(simulate.__module__, code), "")
+    folder = cache.entry("simulated", digest(VERSION, simulate.__module__, simulate.__name__), "")
     try:
         return folder if folder.exists() else simulate(folder)
     except (OSError, InputError):

@@ -22,6 +22,7 @@ from jaxsurg.methods.early.network import EarlyNetwork, GroupResidualNetwork
 from jaxsurg.methods.early.stages import appearance_encoder, graph_stage
 from jaxsurg.methods.training_data import TrainingData
 from jaxsurg.models.network import DataSpec
+from jaxsurg.options import Unused
 from jaxsurg.training.stage import Stage
 
 
@@ -98,7 +99,7 @@ class EarlyConfig(EarlyOptions, Method):
         yield from backbone_faults("appearance.backbone", self.appearance.backbone)
         if self.data.streams != ("video", "boxes") or self.data.score_hz not in (None, self.data.hz):
             yield "Early recognition needs --data.streams video boxes, and scores at data.hz."
-        if self.steps % self.model.segments or not 0 < self.steps <= 600:
+        if (self.model.kind == "points" and self.steps % self.model.segments) or not 0 < self.steps <= 600:
             yield f"observed_s makes {self.steps} steps, which must be 1 to 600 and a multiple of model.segments."
         if any(side % 32 for side in self.appearance.size):
             yield "The sides of appearance.size must be multiples of 32."
@@ -106,6 +107,12 @@ class EarlyConfig(EarlyOptions, Method):
             yield "appearance.narrowing is at most 64, and above 1 it needs --appearance.weights None."
         if self.model.kind == "group_residual" and self.model.nodes == "positions":
             yield "group_residual sees only appearance, so model.nodes cannot be positions."
+
+    def unused_options(self, streams: Sequence[str]) -> Iterator[Unused]:
+        if self.model.nodes == "positions":
+            yield Unused("appearance", "model.nodes is positions")
+        if self.model.kind == "group_residual":
+            yield Unused("model.absolute model.segments model.dropout model.jraph", "model.kind is group_residual")
 
     def demo(self) -> Self:
         """Small enough for two cores, and with random weights so that it needs no network."""

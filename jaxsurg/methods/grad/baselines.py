@@ -8,7 +8,8 @@ import jax.numpy as jnp
 
 from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.network import GradNetwork, GradOutputs
-from jaxsurg.methods.grad.preprocessing import preprocess
+from jaxsurg.methods.grad.preprocessing import preprocess, without_guesses, zeroed
+from jaxsurg.methods.grad.windows import baseline_model
 from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.layers import dropout
 from jaxsurg.models.network import Inputs
@@ -34,16 +35,15 @@ class BaselineNetwork(GradNetwork):
     def __call__(self, inputs: Inputs, *, train: bool) -> GradOutputs:
         config, steps = self.config.baseline, len(inputs.valid)
         x = preprocess(self, inputs, self.view_names, train=train)
+        streams = zeroed(x.streams, x.visible) if train and self.is_fused else x.streams
         rates = {"features": self.config.model.video_dropout if train else 0.0, "kinematics": 0.0}
-        joined = jnp.hstack(
-            [dropout(self, rates[name], x.streams[name].reshape(steps, -1)) for name in sorted(x.streams)]
-        )
-        model = BASELINES[str(config.name)](
-            config if train else replace(config, dropout=0.0), self.dtype, train, name="baseline"
-        )
+        joined = jnp.hstack([dropout(self, rates[name], streams[name].reshape(steps, -1)) for name in sorted(streams)])
+        model = baseline_model(self.config)
+        sizes = model.config if train else replace(model.config, dropout=0.0)
+        model = model.copy(config=sizes, dtype=self.dtype, train=train, name="baseline")
         *earlier, logits = stages = model(joined, inputs.valid, self.class_mask())
         try:
             chex.assert_shape(list(stages), (steps, len(self.class_mask())))
         except AssertionError as error:
             raise InputError(f"{config.name} must return a list of logits of (time, class). {error}") from error
-        return GradOutputs(logits, tuple(earlier), video_rejected=x.video_rejected)
+        return GradOutputs(without_guesses(logits, x.marks, self.class_mask()), tuple(earlier), marks=x.marks)

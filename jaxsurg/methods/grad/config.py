@@ -1,5 +1,6 @@
 """GRAD's options. The defaults are the `grad` recipe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Literal
@@ -20,8 +21,8 @@ HYPERPARAMETER_OPTIONS = (
     "model.beta",
 )
 """The options that each member carries as data, so that members that differ in them share a program."""
-SWITCHES = ("loss.delta", "loss.branches", "loss.smoothing")
-"""The hyperparameters whose value 0 leaves a term out of the loss, and so needs another program."""
+SWITCHES = ("loss.delta", "loss.branches", "loss.smoothing", "augment.hide_video", "augment.hide_kinematics")
+"""The hyperparameters whose value 0 changes the loss or what the model can do without, and so needs another program."""
 
 
 @dataclass(frozen=True)
@@ -140,9 +141,9 @@ class AugmentConfig:
     shift: NonNegative = 0.2
     """Standard deviation of an offset on each standardised kinematics column."""
     hide_video: Rate = 0.4
-    """The share of time for which fusion sees no video, if there is kinematics."""
+    """The share of time for which fusion sees no video. With 0, the model cannot predict without it."""
     hide_kinematics: Rate = 0.1
-    """The share for which it sees no kinematics, so that it can do without. It never loses both."""
+    """The same for kinematics. It never loses both."""
     hide_s: Positive = 200.0
     """Length of the spans that are hidden. Within a short one, the model would lean on the video either side."""
 
@@ -151,8 +152,9 @@ class AugmentConfig:
 class TemporalConfig:
     """Training of the second stage."""
 
-    window_s: Positive | None = 102.4
-    """Length of the sequences that it trains and predicts on. None takes whole recordings."""
+    window_s: Positive | Literal["auto"] | None = "auto"
+    """Length of the sequences that it trains and predicts on. None takes whole recordings. auto is 102.4 s, or longer
+    if the model sees further, as it does at low rates."""
     batch: Size = 1
     """Sequences per step."""
     steps: Size | None = None
@@ -205,6 +207,12 @@ class GradOptions:
     def online(self) -> bool:
         baseline = BASELINES.get(self.baseline.name or "")
         return baseline.causal if baseline else self.model.causal
+
+    def optional_streams(self, streams: Sequence[str]) -> list[str]:
+        def hidden_share(stream: str) -> float:
+            return self.augment.hide_kinematics if stream == "kinematics" else self.augment.hide_video
+
+        return [stream for stream in streams if len(streams) > 1 and hidden_share(stream) > 0]
 
     def hyperparameters(self) -> dict[str, float]:
         values = {name: float(attrgetter(name)(self)) for name in HYPERPARAMETER_OPTIONS}

@@ -13,11 +13,14 @@ from jaxsurg.methods.grad import stages
 from jaxsurg.methods.grad.baselines import BaselineNetwork
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.network import GradNetwork
+from jaxsurg.methods.grad.unused import unused_options
+from jaxsurg.methods.grad.windows import training_window_s
 from jaxsurg.methods.training_data import TrainingData
 from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.fusion import ACROSS_TIME
 from jaxsurg.models.network import STATISTICS, DataSpec
 from jaxsurg.models.prior import TransitionPrior
+from jaxsurg.options import Unused
 from jaxsurg.training.stage import Stage
 from jaxsurg.training.variables import Variables
 
@@ -61,10 +64,10 @@ class GradConfig(GradOptions, Method):
     def window_s(self) -> float | None:
         if self.online:
             return None
-        return self.joint.window_s if self.joint.enabled else self.temporal.window_s
+        return self.joint.window_s if self.joint.enabled else training_window_s(self)
 
-    def tolerates_gaps(self, streams: Sequence[str]) -> bool:
-        return len(streams) > 1
+    def unused_options(self, streams: Sequence[str]) -> Iterator[Unused]:
+        return unused_options(self, streams)
 
     def faults(self) -> Iterator[str]:
         frames, model = self.frames, self.model
@@ -80,7 +83,8 @@ class GradConfig(GradOptions, Method):
             yield f"frames.crop is {frames.crop}, more than a side of frames.size {frames.size}."
         if any(side % 4 for side in ((frames.crop,) if frames.crop else frames.size)):
             yield "frames.crop, or frames.size where there is no crop, must be a multiple of 4."
-        if model.width % model.graph.heads:
+        has_heads = model.graph.layers > 1 and (self.data.streams != ("kinematics",) or model.arms)
+        if has_heads and model.width % model.graph.heads:
             yield f"model.width is {model.width}, which model.graph.heads, {model.graph.heads}, must divide."
         if max(model.video_layers, model.kinematics_layers, model.refine_layers, self.baseline.layers) > 16:
             yield "A dilated TCN has at most 16 layers."
@@ -107,7 +111,6 @@ class GradConfig(GradOptions, Method):
                 width=32,
                 layers=min(self.baseline.layers, 5),
                 stages=min(self.baseline.stages, 2),
-                span=min(self.baseline.span, 15),
             ),
             data=data,
             frames=frames,

@@ -18,9 +18,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from jaxsurg.errors import InputError
 from jaxsurg.methods.grad.config import VIEWS, GradOptions, ModelConfig
-from jaxsurg.methods.grad.preprocessing import Preprocessed, preprocess
+from jaxsurg.methods.grad.preprocessing import Preprocessed, mark_names, preprocess, without_guesses
 from jaxsurg.models.backbones import BACKBONES, Backbone
 from jaxsurg.models.fusion import Fusion
 from jaxsurg.models.graph import Graph, GraphAttention, GraphConvolution
@@ -91,22 +90,26 @@ class GradNetwork(Network):
 
     @property
     def view_names(self) -> tuple[str, ...]:
-        """The views that are nodes. Ready-made features may hold all three where the config wants fewer, or others."""
+        """The views that are nodes. Of ready-made features that are not GRAD's three views, all are."""
         wanted = self.config.frames.views
         if "features" not in self.spec.streams:
             return wanted if "video" in self.spec.streams else ()
+        if self.spec.feature_views:
+            return self.spec.feature_views
         count = self.spec.feature_shape[0]
-        if len(wanted) == len(VIEWS):
-            return VIEWS if count == len(VIEWS) else tuple(f"view{number + 1}" for number in range(count))
-        if count not in (len(VIEWS), len(wanted)):
-            raise InputError(f"frames.views picks from {', '.join(VIEWS)}, and the features have {count} views.")
-        return wanted
+        if count == len(VIEWS):
+            return VIEWS if len(wanted) == count else wanted
+        return wanted if len(wanted) == count else tuple(f"view{number + 1}" for number in range(count))
 
     @property
     def node_names(self) -> tuple[str, ...]:
         if "kinematics" not in self.spec.streams:
             return self.view_names
         return self.view_names + (("left arm", "right arm") if self.config.model.arms else ("kinematics",))
+
+    @property
+    def mark_names(self) -> tuple[str, ...]:
+        return mark_names(self)
 
     @property
     def is_fused(self) -> bool:
@@ -197,7 +200,7 @@ class GradNetwork(Network):
         logits = Classifier(name="classifier")(fused, self.class_mask())
         if not train and self.is_fused and self.config.vote and self.config.loss.branches > 0:
             logits = self._vote(logits, node_logits, x.present)
-        return GradOutputs(logits, node_logits, attention, x.video_rejected, nodes)
+        return GradOutputs(without_guesses(logits, x.marks, self.class_mask()), node_logits, attention, x.marks, nodes)
 
     def _encode_nodes(self, x: Preprocessed, valid: Array, train: bool) -> list[tuple[Array, Array]]:
         node_inputs = {f"view{i}": x.streams["features"][:, i] for i in range(len(self.view_names))}

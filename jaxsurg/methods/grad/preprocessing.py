@@ -1,5 +1,7 @@
 """What happens to a sequence before any weights see it. Little of this is in the paper, and options turn it off."""
 
+import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import chex
@@ -7,10 +9,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxsurg.methods.grad.config import VIEWS, GradOptions
+from jaxsurg.data.recording import TOLERANCE_S
+from jaxsurg.evaluation.predictions import NO_ANSWER, UNFAMILIAR_VIDEO
+from jaxsurg.methods.grad.config import VIEWS
 from jaxsurg.models.inputs import NO_VIDEO_TESTS, LocalStandardisation, VideoQualityGate
+from jaxsurg.models.kinematics_gate import KinematicsGate, no_limits
 from jaxsurg.models.network import Inputs, Network
+from jaxsurg.models.streaming import last_usable, with_past
 
+Streams = dict[str, Array]
 STANDARDISATION_S = 51.2
 """How far back a causal model looks to standardise kinematics."""
 VIDEO_TEST_S = 12.8
@@ -18,12 +25,13 @@ VIDEO_TEST_S = 12.8
 
 
 class Preprocessed(NamedTuple):
-    streams: dict[str, Array]
+    streams: Streams
     present: dict[str, Bool[Array, "time"]]
     """The steps at which each stream has data that can be used."""
     visible: dict[str, Bool[Array, "time"]]
     """The steps at which the fusion sees each stream. Training hides some, so that it learns to do without."""
-    video_rejected: Bool[Array, "time"]
+    marks: Bool[Array, "time mark"] | None
+    """In prediction, the steps that each of `mark_names` applies to."""
 
 
 def _hidden_streams(network: Network, steps: int) -> dict[str, Array]:
@@ -38,38 +46,95 @@ def _hidden_streams(network: Network, steps: int) -> dict[str, Array]:
     }
 
 
+def _video_stream(network: Network) -> str | None:
+    return next((stream for stream in network.spec.streams if stream != "kinematics"), None)
+
+
+def mark_names(network: Network) -> tuple[str, ...]:
+    """In the order of `Preprocessed.marks`."""
+    return f"no_{_video_stream(network) or 'video'}", UNFAMILIAR_VIDEO, "no_kinematics", NO_ANSWER
+
+
+def _rejected_kinematics(network: Network, inputs: Inputs) -> Array:
+    rows, present = inputs.streams["kinematics"], inputs.valid & inputs.present["kinematics"]
+    limits = network.statistic("kinematics_limits", no_limits(rows.shape[1]))
+    return KinematicsGate(network.config.online, name="kinematics_gate")(rows, present, limits)
+
+
+def _damaged_video(network: Network, features: Array, present: Array) -> Array:
+    gate = VideoQualityGate(max(round(VIDEO_TEST_S * network.config.data.hz), 32), name="video_gate")
+    return present & ~gate(features, present, network.statistic("video_quality", NO_VIDEO_TESTS))
+
+
+def _screen(network: Network, inputs: Inputs, streams: Streams, present: Streams) -> tuple[Streams, Streams, Array]:
+    """Leaves out what is unlike training, where another stream can carry on. Also returns the marks of each step."""
+    config, streams, present, none = network.config, dict(streams), dict(present), jnp.zeros_like(inputs.valid)
+    optional = {
+        "kinematics" if s == "kinematics" else "features" for s in config.optional_streams(network.spec.streams)
+    }
+
+    no_kinematics = none
+    if "kinematics" in streams:
+        no_kinematics = _rejected_kinematics(network, inputs)
+        present["kinematics"] &= ~no_kinematics
+        # The last good row stands in for a bad one, so that the steps around it see nothing unusual.
+        streams["kinematics"] = last_usable(network, "last_row", streams["kinematics"], present["kinematics"])
+
+    damaged = no_video = none
+    if "features" in streams:
+        damaged = _damaged_video(network, streams["features"], present["features"])
+        if "features" in optional:
+            no_video = damaged & present["kinematics"]
+            present["features"] &= ~no_video
+
+    has_input = jnp.stack(list(present.values())).any(0)
+    for name in set(streams) - optional:
+        has_input &= present[name]
+    # A causal model's streams may start a moment after the recording does, which is no fault.
+    lead_steps = math.ceil(TOLERANCE_S * config.data.hz) if config.online else 0
+    is_past_lead = with_past(network, "valid", inputs.valid, lead_steps)[: len(none)]
+    no_answer = inputs.valid & ~has_input & (no_kinematics | is_past_lead)
+    return streams, present, jnp.stack([no_video, damaged & ~no_video, no_kinematics, no_answer], 1)
+
+
+def _with_local_kinematics(network: Network, streams: Streams, present: Streams) -> Streams:
+    config = network.config
+    if "kinematics" not in streams or not config.relative_kinematics:
+        return streams
+    past_steps = max(round(STANDARDISATION_S * config.data.hz), 2) if config.online else None
+    local = LocalStandardisation(past_steps, name="local_kinematics")(streams["kinematics"], present["kinematics"])
+    return streams | {"kinematics": jnp.hstack([streams["kinematics"], local])}
+
+
+def zeroed(streams: Streams, kept: Mapping[str, Array]) -> Streams:
+    """Each stream with zeros, which stand for its mean, at the steps that are not `kept`."""
+    return {name: jnp.where(jnp.expand_dims(kept[name], range(1, x.ndim)), x, 0) for name, x in streams.items()}
+
+
 def preprocess(network: Network, inputs: Inputs, views: tuple[str, ...], *, train: bool) -> Preprocessed:
-    """Standardises each stream, keeps the `views` that are nodes, and then augments or, in prediction, marks gaps."""
-    config: GradOptions = network.config
+    """Standardises each stream and keeps the `views` that are nodes. Training then augments, and prediction screens."""
     chex.assert_equal_shape_prefix([inputs.valid, *inputs.streams.values(), *inputs.present.values()], 1)
     streams = {name: network.standardise(name, x) for name, x in inputs.streams.items()}
-    present = {name: inputs.valid & inputs.present[name] for name in streams}
-    has_kinematics, is_fused = "kinematics" in network.spec.streams, len(network.spec.streams) > 1
-
+    given = {name: inputs.valid & inputs.present[name] for name in streams}
     if views and len(views) < streams["features"].shape[1]:
         streams["features"] = jnp.stack([streams["features"][:, VIEWS.index(view)] for view in views], 1)
 
-    video_rejected = jnp.zeros_like(inputs.valid)
-    if is_fused and not train:
-        gate = VideoQualityGate(max(round(VIDEO_TEST_S * config.data.hz), 32), name="video_gate")
-        is_usable = gate(streams["features"], present["features"], network.statistic("video_quality", NO_VIDEO_TESTS))
-        video_rejected = present["features"] & present["kinematics"] & ~is_usable
-        present["features"] &= ~video_rejected
-
-    if has_kinematics and config.relative_kinematics:
-        past_steps = max(round(STANDARDISATION_S * config.data.hz), 2) if config.online else None
-        local = LocalStandardisation(past_steps, name="local_kinematics")(streams["kinematics"], present["kinematics"])
-        streams["kinematics"] = jnp.hstack([streams["kinematics"], local])
-
     if not train:
-        streams = {
-            name: jnp.where(jnp.expand_dims(present[name], range(1, x.ndim)), x, 0) for name, x in streams.items()
-        }
-        return Preprocessed(streams, present, present, video_rejected)
+        streams, present, marks = _screen(network, inputs, streams, given)
+        kept = {name: given[name] if name == "kinematics" else present[name] for name in streams}
+        return Preprocessed(zeroed(_with_local_kinematics(network, streams, present), kept), present, present, marks)
 
-    if has_kinematics:
+    streams = _with_local_kinematics(network, streams, given)
+    if "kinematics" in streams:
         gain, shift = jax.random.normal(network.make_rng("dropout"), (2, 1, streams["kinematics"].shape[1]))
         gain, shift = gain * network.hyperparameter("augment.gain"), shift * network.hyperparameter("augment.shift")
         streams["kinematics"] = streams["kinematics"] * (1 + gain) + shift
-    visible = _hidden_streams(network, len(inputs.valid)) if is_fused else present
-    return Preprocessed(streams, present, visible, video_rejected)
+    visible = _hidden_streams(network, len(inputs.valid)) if len(streams) > 1 else given
+    return Preprocessed(streams, given, visible, None)
+
+
+def without_guesses(logits: Array, marks: Array | None, class_mask: Array) -> Array:
+    """Makes all classes equally likely at the steps that have no input to answer from."""
+    if marks is None:
+        return logits
+    return jnp.where(marks[:, -1:] & class_mask[None], 0, logits)

@@ -9,14 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxsurg.errors import InputError
 from jaxsurg.methods.backbones import BackboneSetup
 from jaxsurg.methods.base import Encoder, window_steps
 from jaxsurg.methods.grad import losses
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.network import GradNetwork
+from jaxsurg.methods.grad.windows import receptive_field, training_window_s
 from jaxsurg.methods.sampling import Epochs, draw_windows
 from jaxsurg.methods.training_data import TrainingData
-from jaxsurg.models.inputs import NO_VIDEO_TESTS, video_quality_statistics
+from jaxsurg.models.inputs import video_quality_statistics
+from jaxsurg.models.kinematics_gate import kinematics_limits
 from jaxsurg.models.network import HYPERPARAMETERS, STATISTICS, Inputs
 from jaxsurg.models.prior import count_transitions
 from jaxsurg.training import devices
@@ -105,13 +108,12 @@ def _statistics(network: GradNetwork, data: TrainingData, reads: tuple[str, ...]
     statistics["class_mask"] = data.class_mask(member)
     if network.config.prior.enabled:
         statistics["transitions"] = count_transitions(targets.by_recording.values(), statistics["class_mask"])
-    if network.is_fused and "features" in reads:
-        statistics["video_quality"] = NO_VIDEO_TESTS
-        if hyperparameters.get("augment.hide_video", network.config.augment.hide_video) > 0:
-            recordings = [data.rows(member, "features", recording) for recording in targets.ids]
-            statistics["video_quality"] = video_quality_statistics(
-                recordings, data.stores["features"].take, **statistics["features"]
-            )
+    if "features" in reads:
+        recordings, take = [data.rows(member, "features", name) for name in targets.ids], data.stores["features"].take
+        statistics["video_quality"] = video_quality_statistics(recordings, take, **statistics["features"])
+    if "kinematics" in reads:
+        tables = [data.timeline.tables["kinematics"][name] for name in targets.ids]
+        statistics["kinematics_limits"] = kinematics_limits(tables, network.config.data.hz)
     return {STATISTICS: statistics, HYPERPARAMETERS: {name: np.float32(x) for name, x in hyperparameters.items()}}
 
 
@@ -127,8 +129,10 @@ def _parameter_count(network: GradNetwork) -> int:
 def temporal_stage(network: GradNetwork, data: TrainingData) -> Stage:
     """Trains the temporal model of many members at once."""
     config, shapes = network.config, data.timeline.method.input_shapes(network)
-    longest = max(np.diff(targets.starts).max() for targets in data.targets.values()) * np.exp(config.augment.stretch)
-    window, reads = window_steps(config.temporal.window_s, config.data.hz, longest), tuple(shapes)
+    window_s, longest = training_window_s(config), max(np.diff(each.starts).max() for each in data.targets.values())
+    if window_s:
+        longest *= np.exp(config.augment.stretch)
+    window, reads = window_steps(window_s, config.data.hz, longest), tuple(shapes)
 
     def steps(member: Member) -> int:
         if config.temporal.steps:
@@ -163,6 +167,7 @@ def temporal_stage(network: GradNetwork, data: TrainingData) -> Stage:
         items=config.temporal.batch * window,
         unit="time steps",
         scalars=losses.SEQUENCE_SCALARS,
+        zeroes_untrained_weights=True,
         dtype=network.dtype,
         flops_per_item=6 * SMALL_MODEL_COST * _parameter_count(network),
         parameter_count=_parameter_count(network),
@@ -175,6 +180,11 @@ def joint_stage(network: GradNetwork, data: TrainingData) -> Stage:
     """The temporal stage with the backbones in front, on short windows of frames."""
     config, temporal, backbones = network.config, temporal_stage(network, data), backbone_setup(network)
     window, pretrained = window_steps(config.joint.window_s, config.data.hz, 2**31), backbones.pretrained
+    if config.online and window < receptive_field(config):
+        raise InputError(
+            f"This causal model predicts from the last {receptive_field(config) / config.data.hz:g} s, so "
+            "joint.window_s must be as long. Lengthen it, or give the model fewer layers."
+        )
     reads, frames_per_step = network.spec.streams, config.joint.batch * window
     return replace(
         temporal,
@@ -191,6 +201,7 @@ def joint_stage(network: GradNetwork, data: TrainingData) -> Stage:
         items=frames_per_step,
         unit="frames",
         stacked=False,
+        zeroes_untrained_weights=False,  # A pretrained weight is of use even if this data never moves it.
         flops_per_item=3 * frame_encoder(network).flops,
         parameter_count=backbones.parameter_count,
         out_of_memory_hint="With a new --out, try --frames.remat True, or a smaller --joint.batch or --joint.window_s.",

@@ -1,7 +1,7 @@
 """The modality study as a method that the pipeline can run."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -20,9 +20,17 @@ from jaxsurg.methods.sensors import stages
 from jaxsurg.methods.sensors.config import MODALITY_STREAMS, SensorsOptions, WeightsConfig
 from jaxsurg.methods.sensors.network import SensorsNetwork
 from jaxsurg.methods.training_data import TrainingData
+from jaxsurg.models.backbones import BACKBONES
 from jaxsurg.models.network import DataSpec
+from jaxsurg.options import Unused
 from jaxsurg.training.optimiser import Optimiser
 from jaxsurg.training.stage import Stage
+
+STREAM_OPTIONS = {
+    "video": "augment.brightness augment.contrast",
+    "depth": "clips.depth_limit_m augment.depth_noise",
+    "ir": "clips.ir_limit",
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,22 @@ class SensorsConfig(SensorsOptions, Method):
             yield "training.adapt_epochs and training.whole_epochs are both 0."
         if abs(self.data.hz / self.answer_every - (self.data.score_hz or self.data.hz)) > 1e-9:
             yield "data.score_hz is the rate of predictions here, so data.hz must be a whole multiple of it."
+
+    def unused_options(self, streams: Sequence[str]) -> Iterator[Unused]:
+        backbone = self.clips.backbone
+        for field in {field.name for field in fields(WeightsConfig)} - {self.weights_field}:
+            yield Unused(f"weights.{field}", f"clips.backbone is {backbone}")
+        if not BACKBONES[backbone].takes_clips:
+            yield Unused("clips.frames", f"{backbone} sees single frames")
+        for stream in set(STREAM_OPTIONS) - set(streams):
+            yield Unused(STREAM_OPTIONS[stream], f"no {stream} is read")
+        if self.fusion != "blend":
+            yield Unused("clips.blend", "fusion is not blend")
+        if len(self.modalities) == 1:
+            yield Unused("late", "there is one backbone, and so no late fusion")
+        for phase, epochs in (("adapt", self.training.adapt_epochs), ("whole", self.training.whole_epochs)):
+            if not epochs:
+                yield Unused(f"training.{phase}", f"training.{phase}_epochs is 0")
 
     def demo(self) -> Self:
         """Small enough for two cores. Its weights are random, so there is nothing to freeze while the rest adapts."""

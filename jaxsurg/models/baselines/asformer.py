@@ -10,6 +10,7 @@ from jaxtyping import Array
 
 from jaxsurg.models.baselines.base import Baseline, register
 from jaxsurg.models.layers import Classifier, FromClasses, Linear, attention, dropout, uniform
+from jaxsurg.models.temporal import dilated_reach
 from jaxsurg.ops.conv import conv1d
 
 
@@ -46,6 +47,12 @@ class Layer(nn.Module):
 
 @register("asformer")
 class ASFormer(Baseline):
+    sizes = ("width", "layers", "stages", "dropout")
+
+    @property
+    def reach(self) -> int:
+        return 2 * self.config.stages * dilated_reach(self.config.layers)  # Attention sees as far as a convolution.
+
     @nn.compact
     def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
         c, stages, encoded = self.config, list[Array](), None

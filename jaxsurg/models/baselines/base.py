@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 from jaxsurg.options import Rate, Size
 
 T = TypeVar("T", bound=type["Baseline"])
+SIZES = ("width", "layers", "stages", "span", "dropout")
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class BaselineConfig:
     width: Size = 64
     layers: Size = 1
     stages: Size = 1
-    span: Size = 30
-    """In steps: of a kernel, a memory or an attention window."""
+    span: Size | None = None
+    """In steps: of a kernel, a memory or an attention window. None is its paper's span in seconds, at any rate."""
     dropout: Rate = 0.5
 
 
@@ -37,10 +38,30 @@ class Baseline(nn.Module):
     dtype: DTypeLike = jnp.float32
     train: bool = False
     """Whether it is training, as batch norm needs to know."""
+    spacing: int = 1
+    """How many steps apart the `span` entries of a memory are."""
     causal: ClassVar[bool] = False
     """Whether no output depends on a later step."""
     keeps_state: ClassVar[bool] = False
     """Whether it looks back only through the layers of `temporal` and `streaming.remembered`. See `Network`."""
+    sizes: ClassVar[tuple[str, ...]] = SIZES
+    """The fields of `config` that it reads. A run that sets another is refused."""
+    has_one_stage: ClassVar[bool] = False
+
+    @classmethod
+    def usual_span(cls, hz: float) -> tuple[int, int]:
+        """Its span and spacing where the config gives no span."""
+        return 30, 1
+
+    @property
+    def span(self) -> int:
+        """The config's, which is filled in before the model is made."""
+        return self.config.span or 1
+
+    @property
+    def reach(self) -> int:
+        """How many other steps its convolutions and attention see from one step. Training windows cover that."""
+        return 0
 
     def __call__(
         self, x: Float[Array, "t c"], valid: Bool[Array, "t"], class_mask: Bool[Array, "classes"]

@@ -5,24 +5,39 @@ from jaxtyping import Array
 
 from jaxsurg.models.baselines.base import Baseline, register
 from jaxsurg.models.layers import Classifier, FromClasses, dropout
-from jaxsurg.models.temporal import DilatedTCN, EncoderDecoderTCN
+from jaxsurg.models.temporal import DilatedTCN, EncoderDecoderTCN, dilated_reach, encoder_decoder_reach
+
+KERNEL_S = 3.0
+"""ED-TCN's paper takes the duration of the shortest class. This is about that of a JIGSAWS gesture."""
 
 
 @register("ed_tcn")
 class EncoderDecoder(Baseline):
+    sizes, has_one_stage = ("width", "span", "dropout"), True
+
+    @classmethod
+    def usual_span(cls, hz: float) -> tuple[int, int]:
+        return max(round(KERNEL_S * hz), 3), 1
+
+    @property
+    def reach(self) -> int:
+        return encoder_decoder_reach(self.span)
+
     @nn.compact
     def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
-        c = self.config
-        return [
-            Classifier()(
-                dropout(self, c.dropout, EncoderDecoderTCN(c.width, c.span, "step", self.dtype)(x, valid)), class_mask
-            )
-        ]
+        x = EncoderDecoderTCN(self.config.width, self.span, "step", self.dtype)(x, valid)
+        return [Classifier()(dropout(self, self.config.dropout, x), class_mask)]
 
 
 @register("ms_tcn")
 class MultiStage(Baseline):
     """Each stage after the first reads the probabilities of the one before."""
+
+    sizes = ("width", "layers", "stages", "dropout")
+
+    @property
+    def reach(self) -> int:
+        return self.config.stages * dilated_reach(self.config.layers)
 
     @nn.compact
     def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
@@ -38,3 +53,4 @@ class MultiStage(Baseline):
 @register("tecno")
 class Tecno(MultiStage):
     causal = keeps_state = True
+    sizes = MultiStage.sizes

@@ -9,7 +9,10 @@ from jaxsurg.models.baselines.base import Baseline, register
 from jaxsurg.models.baselines.convolutional import Tecno
 from jaxsurg.models.layers import Classifier, FromClasses, Linear, attention, dropout
 from jaxsurg.models.streaming import remembered
-from jaxsurg.models.temporal import LSTM
+from jaxsurg.models.temporal import LSTM, dilated_reach
+
+MEMORY_S = 30.0
+"""All three papers remember 30 frames at one frame a second."""
 
 
 class Attend(nn.Module):
@@ -22,11 +25,26 @@ class Attend(nn.Module):
         return nn.LayerNorm()(x + Linear(width)(nn.relu(Linear(width)(x))))
 
 
+class WithMemory(Baseline):
+    @classmethod
+    def usual_span(cls, hz: float) -> tuple[int, int]:
+        """The entries are about a second apart, as in the papers, so a higher rate makes the memory no larger."""
+        spacing = max(int(hz), 1)
+        return max(round(MEMORY_S * hz / spacing), 1), spacing
+
+    def _remembered(self, name: str, x: Array, entries: int) -> Array:
+        return remembered(self, name, x, entries, self.spacing)
+
+
 @register("trans_svnet")
-class TransSVNet(Baseline):
+class TransSVNet(WithMemory):
     """Gao et al. 2021: a frame's own features ask TeCNO's last `span` outputs, which learn nothing from that."""
 
     causal = keeps_state = True
+
+    @property
+    def reach(self) -> int:
+        return self.config.stages * dilated_reach(self.config.layers) + (self.span - 1) * self.spacing
 
     def _asking(self, x: Array) -> Array:
         return x[:, None]
@@ -34,8 +52,8 @@ class TransSVNet(Baseline):
     @nn.compact
     def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
         c, stages = self.config, Tecno(self.config, self.dtype)(x, valid, class_mask)
-        memory = remembered(self, "memory", FromClasses(c.width)(jax.lax.stop_gradient(stages[-1])), c.span)
-        memory += self.param("places", nn.initializers.normal(0.1), (1, c.span, c.width))
+        memory = self._remembered("memory", FromClasses(c.width)(jax.lax.stop_gradient(stages[-1])), self.span)
+        memory += self.param("places", nn.initializers.normal(0.1), (1, self.span, c.width))
         answer = Attend()(self._asking(jnp.tanh(Linear(c.width)(x))), Attend()(memory, memory))
         return [*stages, Classifier()(answer[:, -1], class_mask)]
 
@@ -47,23 +65,28 @@ class AIEndo(TransSVNet):
     keeps_state = True
 
     def _asking(self, x: Array) -> Array:
-        return Attend()(x[:, None], remembered(self, "question", x, max(self.config.span // 3, 1)))
+        return Attend()(x[:, None], self._remembered("question", x, max(self.span // 3, 1)))
 
 
 @register("tmrnet")
-class TMRNet(Baseline):
+class TMRNet(WithMemory):
     """Jin et al. 2021: an LSTM's state asks a bank of its last `span`, filtered at several scales."""
 
     causal = keeps_state = True
+    sizes = ("width", "span", "dropout")
+
+    @property
+    def reach(self) -> int:
+        return (self.span - 1 + 6) * self.spacing  # The widest filter sees 6 entries further back.
 
     @nn.compact
     def __call__(self, x: Array, valid: Array, class_mask: Array) -> list[Array]:
         c, now = self.config, LSTM(self.config.width)(x)
-        stored = remembered(self, "states", jax.lax.stop_gradient(now), 7)
+        stored = self._remembered("states", jax.lax.stop_gradient(now), 7)
         scales = [Linear(c.width)(stored[:, -taps:].reshape(len(x), -1)) for taps in (3, 5, 7)]
         bank = jnp.stack([stored[:, -1], stored[:, -2:].max(1), *scales]).max(0)
         query = Linear(c.width)(now)[:, None]
-        keys, values = (remembered(self, name, Linear(c.width)(bank), c.span) for name in ("keys", "values"))
+        keys, values = (self._remembered(name, Linear(c.width)(bank), self.span) for name in ("keys", "values"))
         found = attention(query, keys, values)[:, 0]
         related = now + dropout(self, c.dropout, Linear(c.width)(nn.relu(nn.LayerNorm()(found))))
         hidden = dropout(self, c.dropout, nn.relu(Linear(c.width)(jnp.hstack([now, related]))))

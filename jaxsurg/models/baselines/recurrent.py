@@ -13,6 +13,7 @@ from jaxsurg.models.temporal import LSTM
 @register("lstm")
 class Forward(Baseline):
     causal = keeps_state = True
+    sizes, has_one_stage = ("width", "layers", "dropout"), True
 
     def _layer(self, x: Array, valid: Array) -> Array:
         return LSTM(self.config.width)(x)
@@ -27,6 +28,7 @@ class Forward(Baseline):
 @register("bilstm")
 class Bidirectional(Forward):
     causal = False
+    sizes, has_one_stage = Forward.sizes, True
 
     def _layer(self, x: Array, valid: Array) -> Array:
         backwards = (valid.sum() - 1 - jnp.arange(len(x))) % len(x)  # The padding stays at the end.
@@ -36,6 +38,7 @@ class Bidirectional(Forward):
 @register("gru")
 class Gated(Forward):
     keeps_state = True
+    sizes, has_one_stage = Forward.sizes, True
 
     def _layer(self, x: Array, valid: Array) -> Array:
         cell = nn.GRUCell(self.config.width)
