@@ -31,6 +31,19 @@ def tiny(options="", name="grad"):
     return _with_unused_reset(override(override(load_config(name), TINY.split()), options.split()), load_config(name))
 
 
+def tiny_arguments(options="", name="grad"):
+    """The same as options of a command."""
+    config = tiny(options, name)
+    unused, pairs = list(config.unused_options(config.data.streams)), [pair.split() for pair in TINY.split("--")[1:]]
+    used = [
+        word
+        for option, *values in pairs
+        if not any(u.covers(option) for u in unused)
+        for word in (f"--{option}", *values)
+    ]
+    return [*used, *options.split()]
+
+
 def shrunk(config, options=""):
     """Any method's config, at a size that learns nothing and takes seconds."""
     sizes = {

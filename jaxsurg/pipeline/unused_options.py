@@ -55,6 +55,10 @@ def _why_unused(option: str, configs: Sequence[Method], dataset: Dataset | None)
     return reasons[0] if all(reasons) else None
 
 
+def _has_faults(config: Method) -> bool:
+    return any(options.faults(config)) or any(config.faults())
+
+
 def _changed_options(config: Method) -> list[str]:
     """The options whose values someone has chosen: those that no shipped config has, and that turn nothing off."""
     configs = [each for each in map(load_config, shipped()) if each.method == config.method]
@@ -75,12 +79,12 @@ def require_used(
     that a sweep made to it. A lone run is one variant without changes.
     """
     configs = [config for _, config in variants]
-    if not configs or any(any(config.faults()) for config in configs):
+    if not configs or any(map(_has_faults, configs)):
         return  # Those faults are reported where each config is run.
     named, changed = options.named_in(overrides), {option for changes, _ in variants for option in changes} - {"config"}
     dataset = listed_dataset(data, configs[0], cache) if named or changed else None
     # A config's file may be meant for other data, and for other overrides, too.
-    candidates = configs if any(written.faults()) else [written, *configs]
+    candidates = configs if _has_faults(written) else [written, *configs]
     reasons = {option: _why_unused(option, candidates, None) for option in _changed_options(written)}
     for option in sorted(changed):
         reasons[option] = _why_unused(option, [config for changes, config in variants if option in changes], dataset)

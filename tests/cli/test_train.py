@@ -4,11 +4,11 @@ import pytest
 
 from jaxsurg.cli import main
 from jaxsurg.methods.configs import load_config, require_valid, shipped
-from tests.helpers import ROOT, TINY
+from tests.helpers import ROOT, tiny_arguments
 
 
 def arguments(data, out, *more):
-    return ["--config", "kinematics", "--data", str(data), "--out", str(out), *TINY.split(), *more]
+    return ["--config", "kinematics", "--data", str(data), "--out", str(out), *tiny_arguments("", "kinematics"), *more]
 
 
 @pytest.mark.parametrize("name", shipped())

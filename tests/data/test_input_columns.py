@@ -103,7 +103,9 @@ def test_a_second_clock_is_left_out(tmp_path, cache, extra):
 
 @pytest.mark.parametrize("extra", SIGNALS.values(), ids=SIGNALS)
 def test_ordinary_signals_raise_no_alarm(tmp_path, cache, extra):
-    assert inputs(write(tmp_path, extra), cache) == (("x", "extra"), "")
+    columns, notes = inputs(write(tmp_path, extra), cache)
+    assert columns == ("x", "extra")
+    assert ("24 times their scale" in notes) if extra is SIGNALS["a ramp in one recording"] else not notes
 
 
 def test_a_constant_of_each_recording_is_not_a_label(tmp_path, cache):

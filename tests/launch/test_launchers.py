@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, TINY
+from tests.helpers import ROOT, tiny_arguments
 
 AWKWARD = "a b'c\"; $(touch pwned) `touch pwned` *"
 # It stands in for the Python that uv installs, and tells what it was given.
@@ -135,7 +135,8 @@ def test_slurm_runs_a_copy_of_the_config_with_a_task_for_each_gpu(cloud):
 @pytest.mark.long
 def test_a_preempted_slurm_job_resumes(cloud, simulated):
     (cloud / "preempt").touch()
-    job = ["train", "--config", "kinematics", "--data", simulated, "--out", "run", "--folds", "A", *TINY.split()]
+    job = ["train", "--config", "kinematics", "--data", simulated, "--out", "run", "--folds", "A"]
+    job += tiny_arguments("", "kinematics")
     done = run([sys.executable, "-m", "launch.slurm", "lab", "--", *job, "--temporal.steps=4000", "--checkpoint-s=0.1"])
     assert done.returncode == 0, done.stderr
     assert "Stopping. Saving temporal" in done.stderr and "Resuming temporal" in done.stderr

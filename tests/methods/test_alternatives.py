@@ -113,8 +113,8 @@ def test_it_learns_and_ignores_padding_its_neighbours_and_if_online_the_future(t
         advance = jax.jit(partial(streaming.advance, model.network), compiler_options=quick)
         memory, streamed = streaming.initial_state(model.network, state.variables, parts[0]), []
         for part in parts:
-            probabilities, memory = advance(state.variables, memory, part)
-            streamed.append(probabilities)
+            outputs, memory = advance(state.variables, memory, part)
+            streamed.append(outputs.probabilities)
         assert_close(np.concatenate(streamed), expected[0], 1e-3)
 
 

@@ -14,7 +14,7 @@ from jaxsurg.data.video import video_files
 from jaxsurg.storage import as_path
 from jaxsurg.training import lease
 from tests import bucket as standin
-from tests.helpers import TINY, edit, predictions, tiny
+from tests.helpers import TINY, edit, predictions, tiny, tiny_arguments
 
 FROZEN = "--frames.finetune False"
 
@@ -33,7 +33,7 @@ def test_every_command_works_on_a_bucket(dataset, expected, bucket, tmp_path, ca
     (dataset / "A1.mp4").rename(dataset / "A1 part1.mp4")
     edit(dataset / "manifest.csv", lambda text: text.replace("A1.mp4", "A1 part*.mp4"))
     data, run = standin.upload(dataset, f"{bucket}/pegs"), f"{bucket}/runs/a"
-    options = "--folds", "A", "--tensorboard", *TINY.split(), *FROZEN.split()
+    options = "--folds", "A", "--tensorboard", *tiny_arguments(FROZEN)
     assert main(["train", "--config", "grad", "--data", data, "--out", run, "--cache", f"{bucket}/c", *options]) == 0
     assert predictions(as_path(run)) == expected
     assert "The report is" in as_path(f"{run}/train.log").read_text()

@@ -13,7 +13,7 @@ from jaxsurg.data.video import video_files
 from jaxsurg.methods.configs import load_config
 from jaxsurg.options import override
 from jaxsurg.training.weights import load_tensors
-from tests.helpers import assert_close, edit, predictions, probabilities, tiny, traced_stages
+from tests.helpers import assert_close, edit, normal, predictions, probabilities, tiny, traced_stages
 
 
 def train(config, data, out, **options):
@@ -47,7 +47,7 @@ def test_changing_a_test_recording_changes_no_trained_weight(run, dataset, tmp_p
         dataset / "A1.mp4", np.random.default_rng(0).integers(0, 255, (400, 48, 64, 3), np.uint8), 10
     )
     header = (dataset / "A1_kinematics.csv").read_text().splitlines()[0]
-    rows = [",".join([str(i / 30)] + [str(100 + i)] * 14) for i in range(1200)]
+    rows = [",".join(map(str, [i / 30, *row])) for i, row in enumerate(normal(1200, 14) / 4)]
     (dataset / "A1_kinematics.csv").write_text("\n".join([header, *rows]))
     (dataset / "A1_labels.csv").write_text("start_s,end_s,label\n0,40,a class of its own\n")
     train(tiny(), dataset, tmp_path / "run", folds=["A"])

@@ -16,7 +16,7 @@ from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.network import DataSpec, Inputs
 from jaxsurg.options import override
 from jaxsurg.training.weights import load_tensors
-from tests.helpers import ROOT, TINY, assert_close, probabilities
+from tests.helpers import ROOT, TINY, assert_close, probabilities, tiny_arguments
 from tests.methods.test_export import function_of, inputs_of
 
 EXAMPLES = re.findall("```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
@@ -76,7 +76,9 @@ def test_a_temporal_model_with_batch_norm_trains_predicts_and_streams(train, sim
 
 @pytest.mark.long
 def test_a_backbone_in_one_file_trains_predicts_and_exports(train, simulated):
-    file, run, _ = train(BACKBONE, f"{TINY} --data.streams video --model.refine_layers 0 --loss.smoothing 0")
+    file, run, _ = train(
+        BACKBONE, " ".join(tiny_arguments("--data.streams video --model.refine_layers 0 --loss.smoothing 0"))
+    )
     assert load_tensors(run / "fold-A/seed-0/frames.safetensors")["batch_stats/backbone_rgb/BatchNorm_0/mean"].any()
     assert_predicts_and_exports(file, run, video=simulated / "A1.mp4")
 

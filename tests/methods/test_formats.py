@@ -11,6 +11,7 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.data.cache import Cache
 from jaxsurg.evaluation.runs import FORMAT
+from jaxsurg.options import changed
 from tests.fixtures.make_format import FILES, FOLDER
 from tests.helpers import ROOT, assert_close, edit, probabilities, tiny, traced_stages
 
@@ -78,3 +79,10 @@ def test_a_later_cache_is_refused(cache):
     (cache.folder / "jaxsurg-cache.json").write_text('{"format": 9}')
     with pytest.raises(InputError, match=r"has format 9.*another --cache"):
         Cache(cache.folder)
+
+
+def test_a_run_that_began_with_a_former_default_resumes_with_todays_command(tmp_path):
+    run, data = shutil.copytree(FOLDER / "grad-run", tmp_path / "run"), FILES["grad"]["video"].parent
+    todays = changed(jaxsurg.load(run).config, {"temporal.window_s": "auto", "baseline.span": None})
+    assert jaxsurg.cross_validate(todays, data, run, folds=["A"], quiet=True, report=False)["complete"]
+    assert (jaxsurg.load(run).config.temporal.window_s, jaxsurg.load(run).config.baseline.span) == (102.4, 30)

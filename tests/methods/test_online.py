@@ -14,6 +14,7 @@ from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.recording import Source
 from jaxsurg.data.video.frames import Video
+from jaxsurg.methods.training_data import TrainingData
 from jaxsurg.models.inputs import VideoQualityGate
 from jaxsurg.models.prior import LEAD, TransitionPrior
 from tests.helpers import assert_close, normal, probabilities, tiny
@@ -122,3 +123,17 @@ def test_the_prior_removes_a_blip_and_keeps_a_change():
     assert smoothed.argmax(1).tolist() == [0] * 21 + [1] * 10
     np.testing.assert_allclose(smoothed[[5, 26]].max(1), 0.9 * LEAD / (0.9 * LEAD + 0.1))
     assert smoothed[10].max() < 0.5
+
+
+def test_a_calibration_model_that_diverges_makes_the_run_incomplete(simulated, tmp_path, monkeypatch):
+    moments = TrainingData.moments
+
+    def spoilt(self, member, name):
+        spoils = member.is_calibration_model and member.fold.name == "A"
+        return {key: x * np.float32(np.nan if spoils else 1) for key, x in moments(self, member, name).items()}
+
+    monkeypatch.setattr(TrainingData, "moments", spoilt)
+    config = tiny("--baseline.width 4 --data.calibrate 0.5", "lstm")
+    found = jaxsurg.cross_validate(config, simulated, tmp_path / "run", folds=["A", "B"], quiet=True, report=False)
+    assert not found["complete"] and found["members"] == ["fold-B/seed-0"]
+    assert found["diverged"]["fold-A/seed-0"].startswith("in its calibration model")

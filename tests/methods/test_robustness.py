@@ -46,3 +46,10 @@ def test_failures_never_show_the_future_and_grow_with_severity():
         shown = np.array([Perturbation(name, severity).shown("a", 1000, 5) for severity in range(1, 6)])
         assert (shown <= steps).all() and (np.diff((steps - shown).mean(1)) > 0).all()
     assert [(Perturbation("black_video", n).shown("a", 1000, 5) == BLACK).mean() for n in (1, 3, 5)] == [0.1, 0.5, 1]
+
+
+def test_at_their_worst_the_faults_of_kinematics_score_as_no_kinematics_do(trained, tmp_path):
+    names = ["missing_kinematics", "frozen_kinematics", "sentinel_kinematics", "wrong_unit_kinematics"]
+    found = jaxsurg.robustness(shutil.copytree(trained[0], tmp_path / "run"), only=names, quiet=True)["accuracy"]
+    worst = [found["frozen_kinematics"][-1], found["sentinel_kinematics"][-1], *found["wrong_unit_kinematics"]]
+    assert worst == pytest.approx([found["missing_kinematics"][-1]] * 7, abs=2)

@@ -12,7 +12,7 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
-from jaxsurg.data.video import video_files
+from jaxsurg.data.video import video_files, write_video
 from jaxsurg.methods.sampling import ByRecording
 from jaxsurg.methods.sweep import Sweep
 from jaxsurg.methods.training_data import Targets
@@ -20,7 +20,7 @@ from jaxsurg.models.network import DataSpec
 from jaxsurg.options import override
 from jaxsurg.training.stage import Member
 from jaxsurg.training.weights import load_tensors
-from tests.helpers import assert_close, probabilities, tiny
+from tests.helpers import assert_close, probabilities, shrunk, tiny
 
 FOLDS = ["case1+case5", "case2+case6"]
 
@@ -151,3 +151,27 @@ def test_robustness_harms_the_colour_of_a_fused_model(study, tmp_path):
     found = jaxsurg.robustness(run, data=study / "data", only=["black_video"], cache=study / "cache", quiet=True)
     assert found["clean"] == pytest.approx(results(study, "late")["metrics"]["accuracy"]["mean"])
     assert found["accuracy"]["black_video"][-1] < found["clean"] - 20
+
+
+@pytest.mark.long
+def test_unfamiliar_video_is_marked_and_streaming_equals_the_batch(study, tmp_path):
+    video, model = sorted((study / "data").glob("case1*.mkv"))[0], jaxsurg.load(study / "out/rgb", fold=FOLDS[0])
+    batch, online = model.predict(video), model.predict(video, online=True)
+    assert not batch.columns and not online.columns
+    np.testing.assert_allclose(online.probabilities, batch.probabilities, atol=2e-3)
+    noise = np.random.default_rng(0).integers(256, size=(40, 36, 40, 3), dtype=np.uint8)
+    write_video(tmp_path / "noise.mp4", noise, 4)
+    assert model.predict(tmp_path / "noise.mp4").columns["unfamiliar_video"].mean() > 0.9
+
+
+@pytest.mark.long
+def test_a_later_seed_keeps_the_saved_features_and_a_baseline_reads_them_all(rooms, tmp_path):
+    config = shrunk(jaxsurg.load_config("sensors"), "--save_features True --clips.backbone resnet50")
+    arrays = []
+    for seeds in ([0], [0, 1]):
+        jaxsurg.cross_validate(config, rooms, tmp_path / "run", folds=["case1"], seeds=seeds, quiet=True, report=False)
+        arrays.append({file: file.read_bytes() for file in (tmp_path / "run/features").glob("fold-*/*.npy")})
+    assert arrays[0] and arrays[0] == arrays[1]
+    baseline = tiny("--data.streams video --data.hz 1 --baseline.width 4", "lstm")
+    jaxsurg.cross_validate(baseline, tmp_path / "run/features", tmp_path / "lstm", folds=["case1"], quiet=True)
+    assert jaxsurg.load(tmp_path / "lstm").network.view_names == ("rgb", "depth")

@@ -9,6 +9,8 @@ from jaxsurg.errors import Problem
 
 OTHER_UNIT = 5.0
 """The ratio of two recordings' sizes from which they are taken to be in different units."""
+LONE_COLUMN_UNIT = 30.0
+"""The same where only one column differs, which may be a signal that is large in few recordings. Less gets a note."""
 SENTINEL_GAP = 4.0
 """How many times larger than all of its column's other values a sentinel is, at least."""
 FEWEST_VALUES = 20
@@ -76,7 +78,10 @@ def _scales(recordings: Sequence[Aligned], tables: Sequence[np.ndarray]) -> Iter
             ratio = np.median(own_spread[unlike] / usual_spread[unlike])
             names = ", ".join(np.array(recording.columns)[unlike])
             cause = f"has {names} at about {ratio:.2g} times their scale in the other recordings."
-            yield Problem(recording.id, f"{file} {cause} Give all recordings the same units.")
+            if unlike.sum() > 1 or not 1 / LONE_COLUMN_UNIT < ratio < LONE_COLUMN_UNIT:
+                yield Problem(recording.id, f"{file} {cause} Give all recordings the same units.")
+            else:
+                recording.notes.append(f"{file} {cause} Are its units the same?")
         elif usual_spread.any() and len(table) > FEWEST_VALUES and (table == table[0]).all():
             yield Problem(recording.id, f"{file} has the same values in every row, as if the robot had frozen.")
 
