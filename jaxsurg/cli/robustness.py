@@ -1,4 +1,4 @@
-"""Score a run under 18 corruptions of its video and 7 failures of its streams. The same command again resumes."""
+"""Score a run under 18 corruptions of its video and 10 failures of its streams. The same command again resumes."""
 
 from argparse import ArgumentParser, Namespace
 

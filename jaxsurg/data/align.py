@@ -14,7 +14,7 @@ from jaxsurg.data.features import read_features
 from jaxsurg.data.kinematics.file import names_in
 from jaxsurg.data.kinematics.stream import Findings, read_kinematics
 from jaxsurg.data.labels import load_labels
-from jaxsurg.data.paths import MissingError, parts_of
+from jaxsurg.data.paths import joining_notes
 from jaxsurg.data.people.stream import read_people
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
@@ -197,16 +197,6 @@ def _add_labels(into: Aligned, source: Source, names: Mapping[str, str]) -> None
     into.labels = labels.renamed(names)
 
 
-def _joining_notes(stream: str, source: Source, folds: Sequence[str]) -> list[str]:
-    """A glob that was meant for one recording's parts may have matched several patients' files."""
-    with suppress(MissingError):  # A video may be in the cache alone.
-        parts = parts_of(source.path, folds[0] if folds else "")
-        if len(parts) > 1:
-            names = ", ".join(part.name for part in parts)
-            return [f"{source.path} joins {len(parts)} files into one recording's {stream}, in this order: {names}."]
-    return []
-
-
 def _adders(
     recording: Recording, config: DataConfig, folds: Sequence[str], cache: Cache, opened: Mapping[str, Video] | None
 ) -> dict[str, Callable[[Aligned, Source], None]]:
@@ -244,7 +234,7 @@ def align(
         if source := recording.source(name):
             try:
                 adders[name](aligned, source)
-                aligned.notes += _joining_notes(name, source, folds)
+                aligned.notes += joining_notes(name, source.path, *folds[:1])
             except InputError as error:
                 aligned.problems.append(str(error))
             except (PermissionError, IsADirectoryError) as error:

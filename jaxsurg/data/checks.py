@@ -15,6 +15,7 @@ from jaxsurg.data.kinematics.input_columns import columns_to_leave_out, without_
 from jaxsurg.data.kinematics.scales import scale_problems
 from jaxsurg.data.labels.checks import label_notes, label_problems
 from jaxsurg.data.paths import natural
+from jaxsurg.data.people.stream import BY_NAME
 from jaxsurg.data.recording import Dataset, Fold, Recording
 from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, of_view, select, with_validation
 from jaxsurg.data.video.depth import RangeVideo
@@ -94,6 +95,12 @@ def _registration(recordings: Sequence[Aligned]) -> Iterator[Problem]:
             yield Problem(name, f"{video.source.path} {cause}. Name a calibration.json in the manifest's calibration.")
 
 
+def _patient_name(recordings: Sequence[Aligned], config: DataConfig) -> Iterator[Problem]:
+    sources = {r.box_source for r in recordings} - {""}
+    if config.patient != DataConfig().patient and sources and not any(BY_NAME in source for source in sources):
+        yield Problem(None, f"data.patient is {config.patient!r}, and no box has that name.")
+
+
 def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator[Problem]:
     if not folds:
         yield Problem(None, "The split has no test recordings. Mark some as test, or choose a --data.protocol.")
@@ -161,6 +168,7 @@ def check_dataset(
     problems = [Problem(r.id, message) for r in aligned for message in r.problems]
     problems += [*_match_columns(aligned), *_feature_shapes(aligned), *_registration(aligned)]
     problems += scale_problems(aligned)
+    problems += _patient_name(aligned, config)
     problems += _folds(folds, recordings)
     problems += label_problems(dataset, aligned, config)
     return Checked(dataset, protocol, folds, streams, recordings, list(dict.fromkeys(problems)))

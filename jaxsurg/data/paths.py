@@ -2,6 +2,7 @@
 
 import glob
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from jaxsurg.errors import InputError
@@ -31,3 +32,13 @@ def parts_of(path: Path, fold: str = "") -> list[Path]:
     if not (parts := sorted(matches, key=natural)):
         raise MissingError(f"{path}: no such file.")
     return parts
+
+
+def joining_notes(stream: str, path: Path, fold: str = "") -> list[str]:
+    """A glob that was meant for one recording's parts may have matched several patients' files."""
+    with suppress(MissingError):  # A video may be in the cache alone.
+        parts = parts_of(path, fold)
+        if len(parts) > 1:
+            names = ", ".join(part.name for part in parts)
+            return [f"{path} joins {len(parts)} files into one recording's {stream}, in this order: {names}."]
+    return []

@@ -261,6 +261,12 @@ def score(
     with ThreadPoolExecutor(4) as pool:
         read = list(pool.map(read_item, listed))
     _require_options_used(read, [(true[item.recording], item.source) for item in listed])
+    if rename and (unknown_names := set(rename) - set(classes_of([each.pair for each in read]))):
+        raise InputError(f"Neither {truth} nor {predictions} has the label {min(unknown_names)!r} to rename.")
+    if tolerance_s is not None and boundaries == "strict":
+        raise InputError(
+            "--tolerance-s has no effect on strict boundaries. Choose other --boundaries, or leave it out."
+        )
     pairs = [each.pair.renamed(rename or {}) for each in read]
     require_shared_labels(pairs, predictions)
     if unknown := {*ignore, background} - {None, "", *classes_of(pairs)}:

@@ -8,11 +8,12 @@ import numpy as np
 
 from jaxsurg import options
 from jaxsurg.models.kinematics_gate import NO_LIMIT, no_limits
+from jaxsurg.models.video_gate import NO_VIDEO_TESTS
 
 FORMER_DEFAULTS = {"data.untagged_hd": ("bt601",), "temporal.window_s": (102.4,), "baseline.span": (30, 15)}
 """The values that shipped configs and their demos had."""
 MOST_DEVIATIONS = 100
-LONGEST_STILL_S = 15.0
+LONGEST_STILL_S = 30.0
 """These runs kept no range of their kinematics, so wide limits stand in."""
 COMMON = {"known": "statistics/class_mask", "numbers/": "hyperparameters/"}
 FROZEN = {"(params|batch_stats)/": r"\1/backbone/"}
@@ -48,7 +49,11 @@ def upgrade(config: Any, stage: str | None, tensors: Mapping[str, np.ndarray]) -
         old = next(old for old in renames if re.match(old, name))
         upgraded[re.sub(f"^{old}", renames[old].format(**fields), name)] = tensor
     if config.method == "grad" and stage in ("temporal", "joint"):
-        upgraded.setdefault("statistics/video_quality", np.ones(3, np.float32))  # Such a model never rejected video.
+        # A model without these statistics never rejected video.
+        kept = zip(("frozen_share", "noise_ratio", "outlier_share"), upgraded.pop("statistics/video_quality", ()))
+        upgraded |= {
+            f"statistics/video_quality/{name}": np.array(x) for name, x in (NO_VIDEO_TESTS | dict(kept)).items()
+        }
         if "statistics/kinematics/mean" in upgraded:
             limits = _limits(
                 upgraded["statistics/kinematics/mean"], upgraded["statistics/kinematics/scale"], config.data.hz
@@ -74,4 +79,8 @@ def former_defaults_of(stored: Mapping[str, Any], config: Any) -> dict[str, Any]
         value = stored.get(group, {}).get(name) if option in given else None
         if value in FORMER_DEFAULTS[option] and given[option] in defaults:
             kept[option] = value
+    # `read_config` gives an old baseline no hidden streams, since it was trained with none whatever its config said.
+    if given.get("baseline.name") and (given["augment.hide_video"], given["augment.hide_kinematics"]) == (0.4, 0.1):
+        hidden = {f"augment.{name}": stored.get("augment", {}).get(name) for name in ("hide_video", "hide_kinematics")}
+        kept |= {} if any(hidden.values()) else dict.fromkeys(hidden, 0.0)
     return kept

@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxsurg.models.streaming import steps_since, with_past
+from jaxsurg.models.streaming import longest_run, run_lengths, with_past
 
 Limits = Mapping[str, Any]
 """What `kinematics_limits` gives."""
@@ -23,6 +22,7 @@ TINY_SHARE = 0.01
 FROZEN_CHANGE = 1e-4
 """The change from step to step, in standard deviations, below which a column has not moved."""
 SHORTEST_FREEZE_S = 3.0
+LONGEST_PAUSE_S = 60.0
 FEWEST_FROZEN_STEPS = 4
 FREEZE_MARGIN = 1.5
 """A robot is frozen once it has been still for so many times longer than it ever was in training."""
@@ -56,11 +56,6 @@ def _is_still(rows: Any, previous: Any, limits: Limits) -> Any:
     return has_not_moved | (2 * tiny > (limits["tiny"] > 0).sum())
 
 
-def _longest_run(is_true: np.ndarray) -> int:
-    breaks = np.flatnonzero(~np.concatenate([[False], is_true, [False]]))
-    return int(np.diff(breaks).max()) - 1
-
-
 def no_limits(column_count: int) -> dict[str, np.ndarray]:
     """Limits that reject nothing."""
     zeros = np.zeros(column_count, np.float32)
@@ -84,8 +79,9 @@ def kinematics_limits(recordings: Sequence[np.ndarray], hz: float) -> dict[str, 
         "tiny": np.where(moves, TINY_SHARE * size, 0),
         "still_change": np.where(moves, FROZEN_CHANGE * rows.std(0), NO_LIMIT),
     }
-    longest = max(_longest_run(_is_still(x[1:], x[:-1], limits)) for x in recordings)
-    limits["longest_still"] = np.array(max(FREEZE_MARGIN * longest, SHORTEST_FREEZE_S * hz, FEWEST_FROZEN_STEPS))
+    longest = max(longest_run(_is_still(x[1:], x[:-1], limits)) for x in recordings)
+    longest_still_s = np.clip(FREEZE_MARGIN * longest / hz, SHORTEST_FREEZE_S, LONGEST_PAUSE_S)
+    limits["longest_still"] = np.array(max(longest_still_s * hz, FEWEST_FROZEN_STEPS))
     return {name: x.clip(-NO_LIMIT, NO_LIMIT).astype(np.float32) for name, x in limits.items()}
 
 
@@ -98,16 +94,14 @@ class KinematicsGate(nn.Module):
     def __call__(self, rows: Float[Array, "t c"], present: Bool[Array, "t"], limits: Limits) -> Bool[Array, "t"]:
         follows_a_row = present & with_past(self, "was_present", present, 1)[:-1]
         is_still = follows_a_row & _is_still(rows, with_past(self, "rows", rows, 1)[:-1], limits)
-        still_steps = steps_since(self, "still_steps", ~is_still)
-        if not self.causal:
-            steps_to_come = steps_since(self, "steps_to_come", ~is_still[::-1])[::-1]
-            still_steps = jnp.where(is_still, still_steps + steps_to_come - 1, 0)
-        is_frozen = still_steps > limits["longest_still"]
+        is_frozen = run_lengths(self, is_still, self.causal) > limits["longest_still"]
         return present & (_is_out_of_range(rows, limits).any(1) | _is_shrunk(rows, limits) | is_frozen)
 
 
-def explain_rejection(rows: np.ndarray, limits: Limits, columns: Sequence[str]) -> str:
-    """Why the gate rejected these rows, as a clause that names the columns."""
+def explain_rejection(rows: np.ndarray, each_limits: Sequence[Limits], columns: Sequence[str]) -> str:
+    """Why some members' gates rejected these rows, as a clause that names the columns."""
+    limits = {name: np.max([each[name] for each in each_limits], 0) for name in ("lowest", "small", "tiny")}
+    limits["highest"] = np.min([each["highest"] for each in each_limits], 0)
 
     def names(is_named: np.ndarray) -> str:
         return ", ".join(name for name, named in zip(columns, is_named) if named)

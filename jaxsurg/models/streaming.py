@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 STREAM = "stream"
@@ -22,6 +23,15 @@ def with_past(module: nn.Module, name: str, x: Array, steps: int) -> Array:
     return joined
 
 
+def recent_mean(module: nn.Module, name: str, x: Array, counted: Array, steps: int) -> tuple[Array, Array]:
+    """The mean over the `counted` steps among each time's last `steps`, and how many those are."""
+    marked = jnp.concatenate([jnp.where(counted[:, None], x, 0), counted[:, None].astype(x.dtype)], 1)
+    sums = jax.lax.reduce_window(
+        with_past(module, name, marked, steps - 1), 0.0, jax.lax.add, (steps, 1), (1, 1), "VALID"
+    )
+    return sums[:, :-1] / jnp.maximum(sums[:, -1:], 1), sums[:, -1]
+
+
 def steps_since(module: nn.Module, name: str, is_event: Array) -> Array:
     """How many steps ago the last event was, which is 0 at an event. Before any, it counts from the start."""
     kept = module.variable(STREAM, name, jnp.zeros, (), jnp.int32) if is_streaming(module) else None
@@ -30,6 +40,20 @@ def steps_since(module: nn.Module, name: str, is_event: Array) -> Array:
     if kept is not None:
         kept.value = counts[-1]
     return counts
+
+
+def run_lengths(module: nn.Module, is_true: Array, causal: bool) -> Array:
+    """At each step that is true, how many in a row are. If `causal`, only those so far count."""
+    so_far = steps_since(module, "run_length", ~is_true)
+    if causal:
+        return so_far
+    return jnp.where(is_true, so_far + steps_since(module, "steps_to_come", ~is_true[::-1])[::-1] - 1, 0)
+
+
+def longest_run(is_true: np.ndarray) -> int:
+    """The largest of the `run_lengths`, on the host."""
+    breaks = np.flatnonzero(~np.concatenate([[False], is_true, [False]]))
+    return int(np.diff(breaks).max()) - 1
 
 
 def last_usable(module: nn.Module, name: str, x: Array, is_usable: Array) -> Array:

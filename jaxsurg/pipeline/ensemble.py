@@ -119,9 +119,10 @@ class Ensemble:
         unanswered = np.logical_and(found.columns.get("no_kinematics", False), found.columns.get(NO_ANSWER, False))
         if recording.kinematics is None or unanswered.mean() <= 0.5:
             return
-        statistics = read_variables(self.config, self.stored_members[0].file(self.config.final_stage))[STATISTICS]
+        files = [member.file(self.config.final_stage) for member in self.stored_members]
+        limits = [read_variables(self.config, file)[STATISTICS]["kinematics_limits"] for file in files]
         rows = recording.kinematics.take(np.flatnonzero(unanswered), 0, mode="clip")
-        cause = explain_rejection(rows, statistics["kinematics_limits"], recording.columns)
+        cause = explain_rejection(rows, limits, recording.columns)
         raise InputError(
             f"{recording.spans['kinematics'].path} cannot be used, and the model cannot predict without it: for "
             f"{len(rows) / found.hz:.0f} s, {cause}."

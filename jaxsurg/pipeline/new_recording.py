@@ -40,8 +40,8 @@ def _recording(
         raise InputError(f"{run} was trained on {' and '.join(trained)}, so it takes {wanted}, and no other.")
     for name in set(trained) - set(used) - set(config.optional_streams(list(trained))):
         raise InputError(f"{run} was never trained without {name}, so it takes --{name} too.")
-    if set(offsets) - set(trained) or not np.isfinite([*offsets.values()]).all() or not (hz is None or 0 < hz < np.inf):
-        raise InputError("An offset is a number of seconds for a stream that the run reads, and --hz is above 0.")
+    if set(offsets) - set(used) or not np.isfinite([*offsets.values()]).all() or not (hz is None or 0 < hz < np.inf):
+        raise InputError("An offset is a number of seconds for a stream that is given and read, and --hz is above 0.")
     several = len({fold_and_seed(member)[0] for member in members}) > 1
     sources = dict(given.streams)
     for name, form in ((name, trained[name]) for name in used):

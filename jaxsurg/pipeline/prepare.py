@@ -31,10 +31,13 @@ def prepare(
     store = Cache(cache)
     checked = check_dataset(open_dataset(data, config.data).without(exclude), config.data, store)
     checked.require_sound()
+    log = Log(quiet)
+    for note in checked.notes():
+        log.say(note)
     videos = [video for recording in checked.recordings.values() for video in recording.videos.values()]
     missing = [video for video in videos if not store.has(video.entry(config.frame_size, store))]
     require_space({store.folder: room_for(missing, config.frame_size, store)})
-    decode_all(missing, config.frame_size, store, Log(quiet))
+    decode_all(missing, config.frame_size, store, log)
     for video in videos:
         store.publish(video.entry(config.frame_size, store))
     prepared.store(checked, config.data, store)

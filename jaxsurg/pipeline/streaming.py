@@ -50,6 +50,12 @@ def initial_state(network: Network, variables: Variables, example: Inputs) -> An
     return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
 
 
+def _is_gap(row: Any) -> bool:
+    if isinstance(row, Mapping):
+        return any(map(_is_gap, row.values()))
+    return row is None or (np.asarray(row).dtype.kind == "f" and not np.isfinite(row).all())
+
+
 class Stream:
     """Call `step` `hz` times for each second of the recording. The members' probabilities are averaged.
 
@@ -155,7 +161,9 @@ class Stream:
                 self._outputs.append(outputs)
         self._step_count += 1
         answer = self._combined(self._outputs)
-        self.marks = list(answer.columns)
+        given = {"video": frame, "depth": depth, "ir": ir, "kinematics": kinematics, "features": features}
+        gaps = [f"no_{stream}" for stream in self._network.spec.streams if _is_gap(given[stream])]
+        self.marks = list(dict.fromkeys([*gaps, *answer.columns]))
         return answer.probabilities[0]
 
     def replay(self, timeline: Timeline) -> Prediction:

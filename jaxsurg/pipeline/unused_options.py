@@ -25,7 +25,7 @@ def listed_dataset(folder: Path, config: Method, cache: Cache) -> Dataset:
 
 
 def _by_dataset(config: Method, dataset: Dataset) -> Iterator[Unused]:
-    if (config.data.protocol or default_protocol(dataset)) != "k-fold":
+    if config.data.protocol is None and default_protocol(dataset) != "k-fold":
         yield Unused("data.k", "data.protocol is not k-fold")
     for option in {"camera", "source_hz"} - set(dataset.own_options):
         yield Unused(f"data.{option}", f"the layout of {dataset.path} has no such choice")
@@ -43,6 +43,10 @@ def _unused(config: Method, dataset: Dataset | None) -> Iterator[Unused]:
     yield from config.unused_options(streams)
     if "kinematics" not in streams:
         yield Unused("data.columns", "no kinematics are read")
+    if "video" not in streams:
+        yield Unused("data.untagged_hd", "no colour video is read")
+    if config.data.protocol not in (None, "k-fold"):
+        yield Unused("data.k", "data.protocol is not k-fold")
     if "boxes" not in streams:
         yield Unused("data.most_people data.patient data.patient_region", "no boxes are read")
     if dataset:
@@ -60,13 +64,19 @@ def _has_faults(config: Method) -> bool:
 
 
 def _changed_options(config: Method) -> list[str]:
-    """The options whose values someone has chosen: those that no shipped config has, and that turn nothing off."""
-    configs = [each for each in map(load_config, shipped()) if each.method == config.method]
+    """The options that its author has set: those in which it differs from the defaults and from the shipped config
+    that it is most like. A value that turns something off asks for nothing, and does not count.
+    """
+    own, configs = options.flattened(config), [c for c in map(load_config, shipped()) if c.method == config.method]
     known = [options.flattened(each) for each in (*configs, *(each.demo() for each in configs))]
+    if not known:
+        return []
+    nearest = min(known, key=lambda values: sum(values.get(option) != value for option, value in own.items()))
+    defaults = options.flattened(load_config(shipped()[config.method]))
     return [
         option
-        for option, value in options.flattened(config).items()
-        if value and value not in (*FORMER_DEFAULTS.get(option, ()), *(each.get(option) for each in known))
+        for option, value in own.items()
+        if value and value not in (nearest.get(option), defaults.get(option), *FORMER_DEFAULTS.get(option, ()))
     ]
 
 

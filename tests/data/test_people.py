@@ -164,3 +164,8 @@ def test_the_real_mvor_boxes_load(shared, tmp_path, cache):
     videos = [Video.open(Source(folder, 1), 1, cache) for folder in tmp_path.glob("day*/cam*/color")]
     boxes = [read_people(Source(file), each, DataConfig(), cache)[0] for each in videos]
     assert sum((each[..., 2] > 0).sum() for each in boxes) == 4699 - 774  # All but the patients.
+
+
+def test_a_patient_name_that_no_box_has_is_a_problem(takes):
+    (problem,) = jaxsurg.check(takes, DataConfig(("video", "boxes"), 1.0, patient="pateint"))["problems"]
+    assert problem["message"] == "data.patient is 'pateint', and no box has that name."

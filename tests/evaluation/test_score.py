@@ -147,3 +147,11 @@ def test_intervals_resample_groups_where_there_are_enough():
     assert unit == "6 groups"
     assert np.ptp(by_group) > 2.5 * np.ptp(by_recording)
     assert by_recording[:, 0] == pytest.approx([2.5 - 0.43, 2.5 + 0.43], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"rename": {"c": "a"}}, "label 'c' to rename"), ({"tolerance_s": 1.0}, "has no effect")]
+)
+def test_an_option_that_would_do_nothing_is_refused(files, options, message):
+    with pytest.raises(InputError, match=message):
+        score(*files([("a", 5), ("b", 5)], [("a", 4), ("b", 6)]), hz=1, **options)

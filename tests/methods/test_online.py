@@ -15,8 +15,8 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.recording import Source
 from jaxsurg.data.video.frames import Video
 from jaxsurg.methods.training_data import TrainingData
-from jaxsurg.models.inputs import VideoQualityGate
 from jaxsurg.models.prior import LEAD, TransitionPrior
+from jaxsurg.models.video_gate import VideoQualityGate, video_quality_statistics
 from tests.helpers import assert_close, normal, probabilities, tiny
 
 
@@ -48,6 +48,7 @@ def test_streaming_equals_the_batch_in_constant_memory(run, simulated):
     assert len(sizes) == 1 and json.loads((run / "results.json").read_text())["online"]
     stream.reset()
     assert stream.step(np.zeros((480, 640, 3), np.uint8), None).sum() == pytest.approx(1)
+    assert "no_kinematics" in stream.marks
     with pytest.raises(InputError, match=r"kinematics has the shape \(3,\)"):
         stream.step(None, [1, 2, 3])
 
@@ -106,15 +107,22 @@ def test_the_temperature_comes_from_training_groups_that_the_twin_never_saw(run)
     assert not list(run.glob("**/twin/*"))
 
 
-def test_frozen_noisy_and_strange_features_are_distrusted_unless_training_had_them():
-    smooth, valid = normal(100, 2, 16).cumsum(0) / 10, np.ones(100, bool)
+@pytest.mark.parametrize("causal", [False, True])
+def test_frozen_noisy_and_strange_features_are_distrusted_unless_training_had_them(causal):
+    def smooth(seed):
+        return 2**0.5 * np.sin(np.arange(400)[:, None, None] / 9 + 9 * normal(1, 2, 16, seed=seed)).astype(np.float32)
 
-    def trusted(features, statistics=(0, 0.2, 0)):
-        return float(VideoQualityGate(64).apply({}, features, valid, np.array(statistics))[20:].mean())
+    def distrusted(features, training):
+        statistics = video_quality_statistics([training], 5.0)
+        return float(
+            jax.jit(VideoQualityGate(5.0, causal).apply)({}, features, np.ones(400, bool), statistics)[150:].mean()
+        )
 
-    assert [trusted(x) for x in (smooth, 0 * smooth + 1, normal(100, 2, 16), smooth + 3)] == [1, 0, 0, 0]
-    assert trusted(0 * smooth, (0.3, 0.2, 0)) == trusted(normal(100, 2, 16), (0, 1, 0)) == 1
-    assert trusted(smooth + 3, (0, 0.2, 0.1)) == 1
+    frozen, noise, pausing = 0 * smooth(1), normal(400, 2, 16), smooth(0).repeat(40, 0)[:400]
+    assert distrusted(smooth(1), smooth(0)) == 0
+    assert [distrusted(x, smooth(0)) for x in (frozen, noise, smooth(1) + 3, smooth(1) + 1)] == [1, 1, 1, 1]
+    assert distrusted(noise, normal(400, 2, 16, seed=1)) == distrusted(smooth(1) + 3, smooth(0) + 3) == 0
+    assert distrusted(np.roll(pausing, 9, 0), pausing) == 0 and distrusted(frozen, pausing) == 1
 
 
 def test_the_prior_removes_a_blip_and_keeps_a_change():

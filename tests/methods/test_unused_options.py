@@ -48,6 +48,8 @@ def test_a_command_that_names_an_unused_option_is_refused(simulated, tmp_path, c
 def test_a_config_or_a_search_that_sets_an_unused_option_is_refused(simulated, tmp_path):
     with pytest.raises(InputError, match=r"model\.width has no effect"):
         jaxsurg.cross_validate(replace(load_config("lstm"), model=ModelConfig(width=48)), simulated, tmp_path / "a")
+    with pytest.raises(InputError, match=r"model\.causal has no effect"):
+        jaxsurg.cross_validate(changed(load_config("ms_tcn"), {"model.causal": True}), simulated, tmp_path / "a")
     with pytest.raises(InputError, match=r"model\.dropout has no effect"):
         jaxsurg.sweep(Search("lstm", {"model.dropout": [0.1, 0.2]}), simulated, tmp_path / "b")
 

@@ -1,6 +1,7 @@
 """Telling kinematics that are unlike those of training."""
 
 import shutil
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.config import DataConfig
+from jaxsurg.data.kinematics.scales import scale_problems
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.models.kinematics_gate import KinematicsGate, explain_rejection, kinematics_limits
 from tests.helpers import normal
@@ -37,7 +39,7 @@ def rejected(rows, limits=LIMITS, causal=False):
 def test_other_units_are_rejected_and_their_columns_named(factor):
     rows = robot(0) * np.where(LENGTHS, factor, 1).astype(np.float32)
     assert rejected(rows).all()
-    cause = explain_rejection(rows, LIMITS, COLUMNS)
+    cause = explain_rejection(rows, [LIMITS], COLUMNS)
     assert "left_x" in cause and "right_y" in cause and "other units" in cause
     assert factor < 1 or "gripper" not in cause
 
@@ -60,7 +62,7 @@ def test_a_frozen_robot_is_rejected_and_a_causal_gate_takes_three_seconds():
     rows[100:200] = rows[100]
     assert np.flatnonzero(rejected(rows)).tolist() == list(range(101, 200))
     assert np.flatnonzero(rejected(rows, causal=True)).tolist() == list(range(116, 200))
-    assert rejected(0 * rows, causal=True).all() and "frozen" in explain_rejection(rows[101:200], LIMITS, COLUMNS)
+    assert rejected(0 * rows, causal=True).all() and "frozen" in explain_rejection(rows[101:200], [LIMITS], COLUMNS)
 
 
 def test_a_pause_that_training_had_too_is_no_freeze():
@@ -94,3 +96,10 @@ def test_no_surgeon_of_suturing_raises_an_alarm_with_or_without_a_parked_arm(sha
             parked[:, :7] = rows[0, :7] * [1, 1, 1, 0, 0, 0, 1]
             assert not gate({}, rows, present, limits).any(), recording.id
             assert not gate({}, parked, present, limits).any(), recording.id
+            others = [r for r in recordings if r is not recording]
+            jittering = parked[: recording.steps] + 1e-5 * normal(recording.steps, 14)
+            assert not scale_problems([replace(recording, kinematics=jittering), *others]), recording.id
+            in_millimetres = recording.kinematics * np.tile([1000] * 6 + [1], 2)
+            assert [p.recording for p in scale_problems([replace(recording, kinematics=in_millimetres), *others])] == [
+                recording.id
+            ]

@@ -11,10 +11,13 @@ OTHER_UNIT = 5.0
 """The ratio of two recordings' sizes from which they are taken to be in different units."""
 LONE_COLUMN_UNIT = 30.0
 """The same where only one column differs, which may be a signal that is large in few recordings. Less gets a note."""
+AGREEMENT = 3.0
 SENTINEL_GAP = 4.0
 """How many times larger than all of its column's other values a sentinel is, at least."""
 FEWEST_VALUES = 20
 """A column with fewer distinct values is a switch or a code, in which one large value means nothing."""
+FEWEST_ROWS = 20
+"""A shorter recording may be still by chance."""
 MOST_ROWS = 2000
 """A longer recording's scale is judged by this many, evenly spread."""
 
@@ -51,17 +54,19 @@ def _sentinels(recordings: Sequence[Aligned], tables: Sequence[np.ndarray]) -> I
 def _unlike_columns(middle: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """For each (recording, column), whether it is in another unit, given its median and the spread of its values.
 
-    A unit scales both. An arm that is parked, or busier than usual, changes the spread alone.
+    A unit scales both alike. An arm that is parked, or busier than usual, changes the spread alone.
     """
     size = np.abs(middle) + spread
     usual_size, usual_spread = (np.quantile(x, 0.5, 0, method="lower") for x in (size, spread))
-    both_move = (spread > 0) & (usual_spread > 0)
-    is_larger = both_move & (size > OTHER_UNIT * usual_size) & (spread > OTHER_UNIT * usual_spread)
-    is_smaller = both_move & (OTHER_UNIT * size < usual_size) & (OTHER_UNIT * spread < usual_spread)
+    # The two ratios, size / usual_size and spread / usual_spread, must agree.
+    by_size, by_spread = size * usual_spread, spread * usual_size
+    is_scaled = (by_size > 0) & (by_spread > 0) & (by_size < AGREEMENT * by_spread) & (by_spread < AGREEMENT * by_size)
+    is_larger = is_scaled & (size > OTHER_UNIT * usual_size) & (spread > OTHER_UNIT * usual_spread)
+    is_smaller = is_scaled & (OTHER_UNIT * size < usual_size) & (OTHER_UNIT * spread < usual_spread)
     # A velocity's size is only its spread. So such columns count only where most of the columns differ alike.
     is_off_centre = np.abs(middle) > 0.2 * spread
     is_telling = is_off_centre & (is_off_centre.mean(0) > 0.5)
-    unlike = np.zeros_like(both_move)
+    unlike = np.zeros_like(is_scaled)
     for differs in (is_larger, is_smaller):
         is_most = 2 * differs.sum(1) > (usual_spread > 0).sum()
         unlike |= differs & ((differs & is_telling).any(1) | is_most)[:, None]
@@ -82,7 +87,7 @@ def _scales(recordings: Sequence[Aligned], tables: Sequence[np.ndarray]) -> Iter
                 yield Problem(recording.id, f"{file} {cause} Give all recordings the same units.")
             else:
                 recording.notes.append(f"{file} {cause} Are its units the same?")
-        elif usual_spread.any() and len(table) > FEWEST_VALUES and (table == table[0]).all():
+        elif usual_spread.any() and len(table) > FEWEST_ROWS and (table == table[0]).all():
             yield Problem(recording.id, f"{file} has the same values in every row, as if the robot had frozen.")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.input_files import stream_files
+from jaxsurg.data.paths import joining_notes
 from jaxsurg.data.recording import Source
 from jaxsurg.data.video.frames import Video
 from jaxsurg.errors import InputError
@@ -78,6 +79,8 @@ def detect(
     size, (detector, batch) = opened.size(store), load_detector(model)
     frames = opened.frames(np.maximum(size * min(LONGEST_SIDE / size.max(), 1), 1).astype(int).tolist())
     rows, crowded, step = ["time_s,x1,y1,x2,y2,score"], 0, 0
+    for note in joining_notes("video", video):
+        log.say(note)
     with log.bar("Detecting people", opened.steps, "frames") as advance:
         while block := [np.array(frame) for frame in islice(frames, batch)]:
             for found in detector(block):

@@ -15,6 +15,8 @@ from jaxsurg.errors import InputError
 NORMALISED = 2.0
 """Coordinates that never pass this are shares of the frame, not pixels."""
 
+BY_NAME = "the patient left out by name"
+
 
 def _read(path: Path, source: Source, video: Video) -> Boxes:
     if source.read_boxes:
@@ -66,7 +68,7 @@ def _patients(boxes: Boxes, shares: np.ndarray, times: np.ndarray, config: DataC
         [name.strip().casefold() == config.patient.casefold() for name in boxes.names or [""] * len(times)], bool
     )
     if named.any() or not config.patient_region:
-        return named, "the patient left out by name" if named.any() else "nobody left out as the patient"
+        return named, BY_NAME if named.any() else "nobody left out as the patient"
     region, centres = np.array(config.patient_region), (shares[:, :2] + shares[:, 2:]) / 2
     inside = ((centres >= region[:2]) & (centres <= region[2:])).all(1)
     common = (np.minimum(shares[:, 2:], region[2:]) - np.maximum(shares[:, :2], region[:2])).clip(0).prod(1)

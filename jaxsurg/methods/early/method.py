@@ -112,7 +112,9 @@ class EarlyConfig(EarlyOptions, Method):
         if self.model.nodes == "positions":
             yield Unused("appearance", "model.nodes is positions")
         if self.model.kind == "group_residual":
-            yield Unused("model.absolute model.segments model.dropout model.jraph", "model.kind is group_residual")
+            yield Unused(
+                "model.nodes model.absolute model.segments model.dropout model.jraph", "model.kind is group_residual"
+            )
 
     def demo(self) -> Self:
         """Small enough for two cores, and with random weights so that it needs no network."""

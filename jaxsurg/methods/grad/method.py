@@ -83,7 +83,9 @@ class GradConfig(GradOptions, Method):
             yield f"frames.crop is {frames.crop}, more than a side of frames.size {frames.size}."
         if any(side % 4 for side in ((frames.crop,) if frames.crop else frames.size)):
             yield "frames.crop, or frames.size where there is no crop, must be a multiple of 4."
-        has_heads = model.graph.layers > 1 and (self.data.streams != ("kinematics",) or model.arms)
+        has_heads = not self.baseline.name and not any(
+            u.covers("model.graph.heads") for u in self.unused_options(self.data.streams)
+        )
         if has_heads and model.width % model.graph.heads:
             yield f"model.width is {model.width}, which model.graph.heads, {model.graph.heads}, must divide."
         if max(model.video_layers, model.kinematics_layers, model.refine_layers, self.baseline.layers) > 16:

@@ -12,16 +12,15 @@ from jaxtyping import Array, Bool
 from jaxsurg.data.recording import TOLERANCE_S
 from jaxsurg.evaluation.predictions import NO_ANSWER, UNFAMILIAR_VIDEO
 from jaxsurg.methods.grad.config import VIEWS
-from jaxsurg.models.inputs import NO_VIDEO_TESTS, LocalStandardisation, VideoQualityGate
+from jaxsurg.models.inputs import LocalStandardisation
 from jaxsurg.models.kinematics_gate import KinematicsGate, no_limits
 from jaxsurg.models.network import Inputs, Network
-from jaxsurg.models.streaming import last_usable, with_past
+from jaxsurg.models.streaming import last_usable, steps_since
+from jaxsurg.models.video_gate import NO_VIDEO_TESTS, VideoQualityGate
 
 Streams = dict[str, Array]
 STANDARDISATION_S = 51.2
 """How far back a causal model looks to standardise kinematics."""
-VIDEO_TEST_S = 12.8
-"""How far back it looks to tell whether video is noise. A quarter of that tells whether it is frozen."""
 
 
 class Preprocessed(NamedTuple):
@@ -62,8 +61,8 @@ def _rejected_kinematics(network: Network, inputs: Inputs) -> Array:
 
 
 def _damaged_video(network: Network, features: Array, present: Array) -> Array:
-    gate = VideoQualityGate(max(round(VIDEO_TEST_S * network.config.data.hz), 32), name="video_gate")
-    return present & ~gate(features, present, network.statistic("video_quality", NO_VIDEO_TESTS))
+    gate = VideoQualityGate(network.config.data.hz, network.config.online, name="video_gate")
+    return gate(features, present, network.statistic("video_quality", NO_VIDEO_TESTS))
 
 
 def _screen(network: Network, inputs: Inputs, streams: Streams, present: Streams) -> tuple[Streams, Streams, Array]:
@@ -92,8 +91,8 @@ def _screen(network: Network, inputs: Inputs, streams: Streams, present: Streams
         has_input &= present[name]
     # A causal model's streams may start a moment after the recording does, which is no fault.
     lead_steps = math.ceil(TOLERANCE_S * config.data.hz) if config.online else 0
-    is_past_lead = with_past(network, "valid", inputs.valid, lead_steps)[: len(none)]
-    no_answer = inputs.valid & ~has_input & (no_kinematics | is_past_lead)
+    steps_so_far = steps_since(network, "steps_so_far", is_event=none)
+    no_answer = inputs.valid & ~has_input & (no_kinematics | (steps_so_far > lead_steps))
     return streams, present, jnp.stack([no_video, damaged & ~no_video, no_kinematics, no_answer], 1)
 
 
@@ -137,4 +136,5 @@ def without_guesses(logits: Array, marks: Array | None, class_mask: Array) -> Ar
     """Makes all classes equally likely at the steps that have no input to answer from."""
     if marks is None:
         return logits
-    return jnp.where(marks[:, -1:] & class_mask[None], 0, logits)
+    *_, no_answer = jnp.unstack(marks, axis=1)
+    return jnp.where(no_answer[:, None] & class_mask[None], 0, logits)

@@ -1,6 +1,7 @@
 """GRAD's training: the backbones on single frames, and then the temporal model on their cached features."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -18,10 +19,10 @@ from jaxsurg.methods.grad.network import GradNetwork
 from jaxsurg.methods.grad.windows import receptive_field, training_window_s
 from jaxsurg.methods.sampling import Epochs, draw_windows
 from jaxsurg.methods.training_data import TrainingData
-from jaxsurg.models.inputs import video_quality_statistics
 from jaxsurg.models.kinematics_gate import kinematics_limits
 from jaxsurg.models.network import HYPERPARAMETERS, STATISTICS, Inputs
 from jaxsurg.models.prior import count_transitions
+from jaxsurg.models.video_gate import video_quality_statistics
 from jaxsurg.training import devices
 from jaxsurg.training.optimiser import ParameterGroup
 from jaxsurg.training.stage import Batch, Member, Stage
@@ -29,6 +30,7 @@ from jaxsurg.training.variables import Variables, merged
 
 FEWEST_STEPS = 1500
 FEWEST_PASSES = 20
+STEPS_IN_MEMORY = 4096
 SMALL_MODEL_COST = 2
 """How many times longer an operation takes in a temporal model than in a ResNet."""
 
@@ -100,6 +102,14 @@ def frames_stage(network: GradNetwork, data: TrainingData) -> Stage:
     )
 
 
+def _standardised_features(data: TrainingData, member: Member, moments: Variables) -> Iterator[np.ndarray]:
+    """Those of each training recording. A long one comes in parts, to save memory."""
+    for name in data.targets[member.fold].ids:
+        rows = data.rows(member, "features", name)
+        for part in np.array_split(rows, math.ceil(len(rows) / STEPS_IN_MEMORY)):
+            yield (data.stores["features"].take(part) - moments["mean"]) * moments["scale"]
+
+
 def _statistics(network: GradNetwork, data: TrainingData, reads: tuple[str, ...], member: Member) -> Variables:
     """What the temporal model takes from a member's training data, and the member's own hyperparameters."""
     targets, hyperparameters = data.targets[member.fold], dict(member.hyperparameters)
@@ -109,8 +119,8 @@ def _statistics(network: GradNetwork, data: TrainingData, reads: tuple[str, ...]
     if network.config.prior.enabled:
         statistics["transitions"] = count_transitions(targets.by_recording.values(), statistics["class_mask"])
     if "features" in reads:
-        recordings, take = [data.rows(member, "features", name) for name in targets.ids], data.stores["features"].take
-        statistics["video_quality"] = video_quality_statistics(recordings, take, **statistics["features"])
+        recordings = _standardised_features(data, member, statistics["features"])
+        statistics["video_quality"] = video_quality_statistics(recordings, network.config.data.hz)
     if "kinematics" in reads:
         tables = [data.timeline.tables["kinematics"][name] for name in targets.ids]
         statistics["kinematics_limits"] = kinematics_limits(tables, network.config.data.hz)

@@ -46,6 +46,8 @@ def _by_stages(config: GradOptions) -> Iterator[Unused]:
         yield Unused("augment.hide_s", "no stream is hidden")
     if not config.prior.enabled:
         yield Unused("prior.evidence_hz", "prior.enabled is False")
+    elif config.prior.evidence_hz > config.data.hz:
+        yield Unused("prior.evidence_hz", "a step counts for at most one observation, so it is at most data.hz")
 
 
 def _by_baseline(config: GradOptions) -> Iterator[Unused]:
@@ -55,15 +57,18 @@ def _by_baseline(config: GradOptions) -> Iterator[Unused]:
     # A subclass may read any of the sizes, so it does not inherit this list.
     for size in set(SIZES) - set(vars(BASELINES[name]).get("sizes", SIZES)):
         yield Unused(f"baseline.{size}", f"{name} has no such size")
-    if vars(BASELINES[name]).get("has_one_stage"):
+    has_one_stage = config.baseline.stages == 1 and name in ("ms_tcn", "tecno", "asformer")
+    if has_one_stage or vars(BASELINES[name]).get("has_one_stage"):
         yield Unused("loss.branches", f"{name} has a single classifier")
 
 
 def _by_encoders(model: ModelConfig, has_video: bool) -> Iterator[Unused]:
     if model.kinematics == "lstm":
-        yield Unused(
-            "model.kinematics_layers" if has_video else "model.kinematics_layers model.encoder", "it is an LSTM"
-        )
+        yield Unused("model.kinematics_layers", "model.kinematics is lstm")
+        if not has_video:
+            yield Unused(
+                "model.encoder" if model.refine_layers else "model.encoder model.dropout", "the only node is an LSTM"
+            )
     if model.encoder == "dilated":
         yield Unused("model.kernel model.norm", "model.encoder is not ed_tcn")
     else:
@@ -97,5 +102,7 @@ def unused_options(config: GradOptions, streams: Sequence[str]) -> Iterator[Unus
     yield from _by_graph(config, streams)
     if not config.loss.delta:
         yield Unused(ADVERSARY, "loss.delta is 0")
+    if len(config.frames.views) == 1 and "video" in streams:
+        yield Unused("loss.all_views", "there is only one view")
     if not config.loss.branches:
         yield Unused("vote", "loss.branches is 0, so no stream has a classifier of its own")

@@ -18,9 +18,9 @@ from jaxtyping import Array, Float
 from jaxsurg.evaluation.predictions import UNFAMILIAR_VIDEO
 from jaxsurg.methods.sensors.config import MODALITY_STREAMS, SensorsOptions
 from jaxsurg.models.backbones import BACKBONES, Backbone
-from jaxsurg.models.inputs import OUTLIER_MEAN_SQUARE
 from jaxsurg.models.layers import Head
 from jaxsurg.models.network import Inputs, Network, Outputs
+from jaxsurg.models.video_gate import OUTLIER_MEAN_SQUARE
 from jaxsurg.ops import modalities
 
 FEATURES = "_features"

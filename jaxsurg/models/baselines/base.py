@@ -47,6 +47,7 @@ class Baseline(nn.Module):
     sizes: ClassVar[tuple[str, ...]] = SIZES
     """The fields of `config` that it reads. A run that sets another is refused."""
     has_one_stage: ClassVar[bool] = False
+    """This, `sizes` and `keeps_state` are promises about one class's own code, so each subclass states them anew."""
 
     @classmethod
     def usual_span(cls, hz: float) -> tuple[int, int]:
