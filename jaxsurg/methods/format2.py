@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxsurg import options
 from jaxsurg.models.kinematics_gate import NO_LIMIT, no_limits
-from jaxsurg.models.video_gate import NO_VIDEO_TESTS
+from jaxsurg.models.video_gate import NO_VIDEO_TESTS, OUTLIER_MEAN_SQUARE
 
 FORMER_DEFAULTS = {"data.untagged_hd": ("bt601",), "temporal.window_s": (102.4,), "baseline.span": (30, 15)}
 """The values that shipped configs and their demos had."""
@@ -50,10 +50,12 @@ def upgrade(config: Any, stage: str | None, tensors: Mapping[str, np.ndarray]) -
         upgraded[re.sub(f"^{old}", renames[old].format(**fields), name)] = tensor
     if config.method == "grad" and stage in ("temporal", "joint"):
         # A model without these statistics never rejected video.
-        kept = zip(("frozen_share", "noise_ratio", "outlier_share"), upgraded.pop("statistics/video_quality", ()))
-        upgraded |= {
-            f"statistics/video_quality/{name}": np.array(x) for name, x in (NO_VIDEO_TESTS | dict(kept)).items()
-        }
+        frozen_share, noise_ratio, outlier_share = upgraded.pop("statistics/video_quality", np.ones(3, np.float32))
+        video = NO_VIDEO_TESTS | {"frozen_share": frozen_share, "noise_ratio": noise_ratio}
+        video["fewest_compared"] = np.float32(4)
+        if outlier_share < 0.01:
+            video["most_mean_square"] = np.float32(OUTLIER_MEAN_SQUARE)
+        upgraded |= {f"statistics/video_quality/{name}": np.array(x) for name, x in video.items()}
         if "statistics/kinematics/mean" in upgraded:
             limits = _limits(
                 upgraded["statistics/kinematics/mean"], upgraded["statistics/kinematics/scale"], config.data.hz

@@ -13,7 +13,7 @@ from jaxsurg.models.streaming import longest_run, recent_mean, run_lengths, with
 FROZEN_MEAN_SQUARE = 1e-6
 """The mean squared change of the features from step to step, under which video is taken to be frozen."""
 OUTLIER_MEAN_SQUARE = 4.0
-"""The mean square of the features, which is 1 in training, above which a step is unlike any seen there."""
+"""The mean square of the features, which is 1 in training, above which a step may be unlike any seen there."""
 SHIFTED_MEAN_SQUARE = 1.6
 """The same for its mean over a long span, which a change of camera or lighting raises."""
 MARGIN = 1.5
@@ -22,16 +22,9 @@ LAG = 8
 FEWEST_STEPS = 4
 SPAN_S = 12.8
 """How far back it looks to tell noise. A quarter of that tells a freeze, and four times that a shift."""
-NO_VIDEO_TESTS = {
-    name: np.float32(value)
-    for name, value in (
-        ("frozen_share", 1),
-        ("noise_ratio", 1),
-        ("outlier_share", 1),
-        ("longest_still", 1e9),
-        ("most_shift", 1e9),
-    )
-}
+NO_VIDEO_TESTS = {"frozen_share": np.float32(1), "noise_ratio": np.float32(1)} | dict.fromkeys(
+    ("fewest_compared", "longest_still", "most_mean_square", "most_shift"), np.float32(1e30)
+)
 """Statistics of training video that has every fault itself, so that `VideoQualityGate` looks for none."""
 
 
@@ -72,10 +65,11 @@ class VideoQualityGate(nn.Module):
 
         # Real video changes more over LAG steps than over one, and white noise does not.
         changes, count = recent_mean(self, "changes", jnp.hstack([near, far]), valid & was_valid[:-LAG], steps)
-        is_noise = (count >= FEWEST_STEPS) & (changes[:, 0] > 0.9 * changes[:, 1]) & (statistics["noise_ratio"] < 0.6)
+        can_tell = (count >= statistics["fewest_compared"]) & (statistics["noise_ratio"] < 0.6)
+        is_noise = can_tell & (changes[:, 0] > 0.9 * changes[:, 1])
 
         mean_squares = jnp.square(x[LAG:]).mean(1)
-        is_outlier = (mean_squares > OUTLIER_MEAN_SQUARE) & (statistics["outlier_share"] < 0.01)
+        is_outlier = mean_squares > statistics["most_mean_square"]
         is_faulty = is_frozen | is_noise | is_outlier
         return valid & (is_faulty | self._is_shifted(mean_squares, valid & ~is_faulty, statistics["most_shift"]))
 
@@ -99,7 +93,8 @@ def video_quality_statistics(recordings: Iterable[np.ndarray], hz: float) -> dic
     statistics = {
         "frozen_share": (all_near[1:] < FROZEN_MEAN_SQUARE).sum() / len(all_near),
         "noise_ratio": all_near.mean() / max(all_far.mean(), FROZEN_MEAN_SQUARE),
-        "outlier_share": (all_sizes > OUTLIER_MEAN_SQUARE).mean(),
+        "most_mean_square": max(2 * np.quantile(all_sizes, 0.999), OUTLIER_MEAN_SQUARE),
+        "fewest_compared": _span_steps(hz) // 2,
         "longest_still": max(MARGIN * longest_still, _span_steps(hz) // 4),
         "most_shift": max(1 + MARGIN * (most_shift - 1), SHIFTED_MEAN_SQUARE),
     }
