@@ -51,7 +51,9 @@ def shrunk(config, options=""):
         "sensors": "--clips.narrowing 24 --clips.frames 2 --training.whole_epochs 1 --late.steps 20 --late.widths 8 8",
         "early": "--appearance.narrowing 64 --model.width 4 --model.hidden 4 --training.epochs 3",
     }
-    return _with_unused_reset(override(override(config.demo(), sizes[config.method].split()), options.split()), config)
+    return _with_unused_reset(
+        override(override(config.demo(), sizes[config.method].split()), options.split()), config.demo()
+    )
 
 
 def normal(*shape, seed=0):

@@ -88,10 +88,9 @@ def test_the_commands_run(page, files, monkeypatch, capsys):
     load_file, expanded = configs.load_file, Sweep.expanded
 
     def small(config):
-        """Shrinking leaves one view, and the clip features have two."""
-        return shrunk(
-            config, "--frames.views rgb wavelet fourier" * ((page.stem, config.method) == ("sensors", "grad"))
-        )
+        """Shrinking leaves one view, and the page on configs chooses a wavelet."""
+        has_views = (page.stem, config.method) == ("configs", "grad")
+        return shrunk(config, "--frames.views rgb wavelet" if has_views else "")
 
     monkeypatch.setattr(configs, "load_file", lambda *a: load_file(*a) if a[1] == "sweeps" else small(load_file(*a)))
     monkeypatch.setattr(Sweep, "expanded", lambda *arguments: expanded(*arguments)[:1])

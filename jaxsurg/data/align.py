@@ -108,7 +108,7 @@ class Aligned:
             self.labels.ends,
             self.labels.labels.tolist(),
             *others,
-            *[self.boxes] * (self.boxes is not None),
+            *([] if self.boxes is None else [self.boxes]),
         )
 
 

@@ -89,10 +89,13 @@ def _feature_shapes(recordings: Sequence[Aligned]) -> Iterator[Problem]:
 def _registration(recordings: Sequence[Aligned]) -> Iterator[Problem]:
     """A model that learns one camera's view of the room would silently fail on the other's."""
     ranged = [(r.id, v) for r in recordings for v in r.videos.values() if isinstance(v, RangeVideo)]
-    for name, video in ranged if any(v.registered for _, v in ranged) else ():
-        if not video.registered:
-            cause = "has no calibration, or no depth, to warp it into the colour camera as the others are"
-            yield Problem(name, f"{video.source.path} {cause}. Name a calibration.json in the manifest's calibration.")
+    if any(v.registered for _, v in ranged):
+        for name, video in ranged:
+            if not video.registered:
+                cause = "has no calibration, or no depth, to warp it into the colour camera as the others are"
+                yield Problem(
+                    name, f"{video.source.path} {cause}. Name a calibration.json in the manifest's calibration."
+                )
 
 
 def _patient_name(recordings: Sequence[Aligned], config: DataConfig) -> Iterator[Problem]:

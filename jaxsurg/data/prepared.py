@@ -82,12 +82,13 @@ class Prepared:
     def absent_videos(self, recording: Recording, root: Path) -> dict[str, Video]:
         """The prepared videos of a recording in the folder `root`, where the file has since been taken away."""
         absent = {}
-        for name, video in self.recordings[recording.id].videos.items() if recording.id in self.recordings else ():
-            with suppress(KeyError, ValueError):  # The dataset no longer names it, or names it by an absolute path.
-                source = recording.source(name) or recording.streams[name]
-                then = replace(video.source, path=video.source.path.relative_to(self.dataset.path))
-                if replace(source, path=Path(source.path.relative_to(root).as_posix())) == then and _absent(source):
-                    absent[name] = video
+        if recording.id in self.recordings:
+            for name, video in self.recordings[recording.id].videos.items():
+                with suppress(KeyError, ValueError):  # The dataset no longer names it, or names it by an absolute path.
+                    source = recording.source(name) or recording.streams[name]
+                    then = replace(video.source, path=video.source.path.relative_to(self.dataset.path))
+                    if replace(source, path=Path(source.path.relative_to(root).as_posix())) == then and _absent(source):
+                        absent[name] = video
         return absent
 
 

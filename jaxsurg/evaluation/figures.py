@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -115,12 +116,12 @@ class Timeline:
 
 def dataset_timeline(recordings: Sequence[Aligned], classes: Sequence[str]) -> Figure:
     """Each recording's labels, over a thin line for each of its streams. Past 300 recordings, an even sample."""
-    recordings = recordings[:: -(-len(recordings) // 300) or 1]
+    recordings = recordings[:: max(math.ceil(len(recordings) / 300), 1)]
     ends = [max(r.duration_s, r.labels.end if np.isfinite(r.labels.end) else 0) for r in recordings]
     timeline = Timeline(max(ends, default=1), classes)
     timeline.gap()
     for r in recordings:
-        timeline.labels(short(r.id) + " (!)" * bool(r.problems), r.labels)
+        timeline.labels(f"{short(r.id)} (!)" if r.problems else short(r.id), r.labels)
         for span in r.spans.values():
             timeline.span("", span.start_s, span.end_s)
         timeline.gap()
@@ -138,16 +139,17 @@ def confusion(counts: np.ndarray, classes: Sequence[str], title: str) -> Figure:
         if named:
             axes.set_xticks(range(len(classes)), list(map(short, classes)), rotation=45, ha="right")
             axes.set_yticks(range(len(classes)), list(map(short, classes)))
-        for row, column in np.argwhere(shares >= 0.5).tolist() if named else ():
-            colour = "white" if shares[row, column] > 50 else "black"
-            axes.text(column, row, f"{shares[row, column]:.0f}", ha="center", va="center", color=colour, size=8)
+        if named:
+            for row, column in np.argwhere(shares >= 0.5).tolist():
+                colour = "white" if shares[row, column] > 50 else "black"
+                axes.text(column, row, f"{shares[row, column]:.0f}", ha="center", va="center", color=colour, size=8)
     return figure
 
 
 def curves(members: Sequence[Mapping[str, Mapping[str, Sequence[float]]]]) -> Figure:
     """A line for each member, from its curves by stage and scalar."""
     panels = [(stage, scalar) for stage in members[0] for scalar in ("loss", "accuracy")]
-    rows = -(-len(panels) // 4)
+    rows = math.ceil(len(panels) / 4)
     with _figure(2.4 * rows, min(3.2 * len(panels), WIDTH)) as figure:
         for axes, (stage, scalar) in zip(figure.subplots(rows, min(len(panels), 4), squeeze=False).flat, panels):
             for member in members:
@@ -170,7 +172,7 @@ def bands(lines: Mapping[str, Mapping[str, Mapping[str, float]]], across: str, u
 
 
 def examples(images: Mapping[str, np.ndarray]) -> Figure:
-    rows = -(-len(images) // 5)
+    rows = math.ceil(len(images) / 5)
     with _figure(1.8 * rows) as figure:
         for i, (name, image) in enumerate(images.items(), 1):
             axes = figure.add_subplot(rows, 5, i, title=short(name))
@@ -195,8 +197,9 @@ def reliability(runs: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
 def severities(runs: Mapping[str, tuple[float, Mapping[str, Sequence[float]]]]) -> Figure:
     """A panel for each kind of damage, from each run's clean accuracy and that at each severity."""
     names = list(dict.fromkeys(name for _, damaged in runs.values() for name in damaged))
-    with _figure(0.4 + 1.5 * -(-len(names) // 5)) as figure:
-        panels = figure.subplots(-(-len(names) // 5), 5, sharex=True, sharey=True, squeeze=False).ravel()
+    rows = math.ceil(len(names) / 5)
+    with _figure(0.4 + 1.5 * rows) as figure:
+        panels = figure.subplots(rows, 5, sharex=True, sharey=True, squeeze=False).ravel()
         for axes, name in zip(panels, names):
             for clean, damaged in runs.values():
                 axes.plot([clean, *damaged.get(name, ())], ".-")

@@ -16,7 +16,7 @@ def dropout_scale(key: PRNGKeyArray, rate: float, shape: tuple[int, ...], dtype:
     bits = 1 if rate == 0.5 else 8
     levels, per_row = 2**bits, math.prod(shape[1:])
     dropped = min(round(rate * levels), levels - 1)
-    words = jax.random.bits(key, (shape[0], -(-per_row * bits // 32), 1), jnp.uint32)
+    words = jax.random.bits(key, (shape[0], math.ceil(per_row * bits / 32), 1), jnp.uint32)
     draws = (words >> jnp.arange(0, 32, bits, dtype=jnp.uint32)[None, None]) & (levels - 1)
     kept = draws.reshape(shape[0], -1)[:, :per_row].reshape(shape) >= dropped
     return kept.astype(dtype) * (levels / (levels - dropped))

@@ -1,5 +1,7 @@
 """RoIAlign (He et al. 2017), as torchvision computes it. It is separable, so it is two small matrix products."""
 
+import math
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -7,7 +9,7 @@ from jaxtyping import Array, Float
 def _weights(start: Array, end: Array, length: int, bins: int, aligned: bool) -> Float[Array, "box bin pixel"]:
     """How much each pixel along one axis counts in each bin: the mean of bilinear samples, one or so to a pixel."""
     size = (end - start if aligned else jnp.maximum(end - start, 1))[:, None, None] / bins
-    count, sample = jnp.ceil(size), jnp.arange(-(-length // bins) + 1)[None, None]
+    count, sample = jnp.ceil(size), jnp.arange(math.ceil(length / bins) + 1)[None, None]
     at = (
         start[:, None, None]
         - aligned / 2

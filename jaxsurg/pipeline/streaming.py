@@ -1,5 +1,6 @@
 """A causal model that is given one step at a time."""
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -131,9 +132,8 @@ class Stream:
             return StepOutputs(*map(np.asarray, outputs))
         # Any other causal network sees its whole past again. That is padded to a power of two, to compile seldom.
         (past := self._states[number]).append(inputs)
-        padding = [Inputs(inputs.streams, inputs.present, ~inputs.valid)] * (
-            max(64, 1 << (len(past) - 1).bit_length()) - len(past)
-        )
+        padded_length = max(64, 2 ** math.ceil(math.log2(len(past))))
+        padding = [Inputs(inputs.streams, inputs.present, ~inputs.valid)] * (padded_length - len(past))
         sequence = jax.tree.map(lambda *x: np.concatenate(x), *past, *padding)
         return StepOutputs(*(np.asarray(x)[len(past) - 1 : len(past)] for x in self._predict(variables, sequence)))
 

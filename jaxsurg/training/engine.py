@@ -115,9 +115,10 @@ class Engine:
                 carry = _restored(stepper, {m: newest.pop(m)[1] for m in stack}) if start else stepper.init(stack)
                 if start < total:
                     carry = loop.run({member: saved[member] for member in stack}, carry, start)
-                for member, tree in zip(stack, stepper.layout.split(carry)) if loop.writes else ():
-                    self._finish(stage, member, tree)
-                    saved[member].delete()
+                if loop.writes:
+                    for member, tree in zip(stack, stepper.layout.split(carry)):
+                        self._finish(stage, member, tree)
+                        saved[member].delete()
                 if self.board:
                     self.board.close()
                 if not stage.stacked:

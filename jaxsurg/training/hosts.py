@@ -69,11 +69,12 @@ class Hosts:
 
     def failure(self) -> BaseException | None:
         """Why another host has left, if one has."""
-        for index, value in self._read("left").items() if self._client else ():
-            kind, message = serialisation.loads(value)
-            return ERRORS.get(kind, InputError)(
-                message if kind in ERRORS else f"Host {index} failed: {kind}: {message}"
-            )
+        if self._client:
+            for index, value in self._read("left").items():
+                kind, message = serialisation.loads(value)
+                return ERRORS.get(kind, InputError)(
+                    message if kind in ERRORS else f"Host {index} failed: {kind}: {message}"
+                )
         return None
 
     def gather(self, value: T, kinds: Iterable[type] = ()) -> list[T]:
@@ -88,8 +89,9 @@ class Hosts:
             if (error := self.failure()) and len(self._read(f"here{number}")) < self.count:
                 raise error
             time.sleep(pause := min(2 * pause, 0.2))
-        for folder in ("value", "here") if self.leads and number else ():
-            self._client.key_value_delete(f"{self._prefix}/{folder}{number - 1}/")
+        if self.leads and number:
+            for folder in ("value", "here"):
+                self._client.key_value_delete(f"{self._prefix}/{folder}{number - 1}/")
         return [serialisation.loads(text, kinds) for text in self._read(f"value{number}").values()]
 
     def wait(self) -> None:

@@ -70,8 +70,9 @@ class Loop:
                         self.board.scalar(members[place].name, f"{stage.name}/loss", watch.step, loss)
 
             def save(done: int, carry: Carry) -> None:
-                for checkpoints, tree in zip(saved.values(), stepper.layout.split(carry)) if self.writes else ():
-                    saving.append(writer.submit(checkpoints.save, done, jax.tree.leaves(tree)))
+                if self.writes:
+                    for checkpoints, tree in zip(saved.values(), stepper.layout.split(carry)):
+                        saving.append(writer.submit(checkpoints.save, done, jax.tree.leaves(tree)))
 
             done = start
             while True:

@@ -36,14 +36,15 @@ def read_keypoints(path: Path, camera: str) -> Boxes:
     corners, frames, names, places = [], [], [], []
     try:
         for key, people in read_json(path).items():
-            for person in people if key.rpartition("_")[2] == camera else ():
-                joints = np.reshape(person["keypoints"], (-1, 3)).astype(float)
-                if len(seen := joints[joints[:, 2] > 0, :2]) > 1:
-                    margin = MARGIN * np.ptp(seen, axis=0)
-                    corners.append([*(seen.min(0) - margin), *(seen.max(0) + margin)])
-                    frames.append(int(key.partition("_")[0]))
-                    names.append(str(person.get("humanName", person.get("name", ""))))
-                    places.append(key)
+            if key.rpartition("_")[2] == camera:
+                for person in people:
+                    joints = np.reshape(person["keypoints"], (-1, 3)).astype(float)
+                    if len(seen := joints[joints[:, 2] > 0, :2]) > 1:
+                        margin = MARGIN * np.ptp(seen, axis=0)
+                        corners.append([*(seen.min(0) - margin), *(seen.max(0) + margin)])
+                        frames.append(int(key.partition("_")[0]))
+                        names.append(str(person.get("humanName", person.get("name", ""))))
+                        places.append(key)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not 4D-OR's table of keypoints ({type(error).__name__}: {error}).") from error
     return Boxes("4D-OR's keypoints", np.reshape(corners, (-1, 4)), places, names, frames=np.array(frames, float))

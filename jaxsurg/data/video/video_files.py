@@ -201,17 +201,18 @@ def write_tracks(
     with av.open(str(path), "w") as container:
         streams: dict[str, Any] = {}
         for capture in captures:
-            for title, image in capture.items() if not streams else ():
-                codec = ("libx264", {"preset": "veryfast", "crf": "20"}) if image.ndim == 3 else ("ffv1", {})
-                stream: Any = container.add_stream(codec[0], fps, options=codec[1] | {"threads": "1"})
-                stream.height, stream.width = image.shape[:2]
-                stream.pix_fmt = "yuv420p" if image.ndim == 3 else "gray16le"
-                if image.ndim == 3 and is_hd(*image.shape[:2]):
-                    stream.codec_context.colorspace = (
-                        BT601_TAG  # PyAV converts with it, and readers would assume BT.709.
-                    )
-                stream.metadata.update({"title": title} if title else {})
-                streams[title] = stream
+            if not streams:
+                for title, image in capture.items():
+                    codec = ("libx264", {"preset": "veryfast", "crf": "20"}) if image.ndim == 3 else ("ffv1", {})
+                    stream: Any = container.add_stream(codec[0], fps, options=codec[1] | {"threads": "1"})
+                    stream.height, stream.width = image.shape[:2]
+                    stream.pix_fmt = "yuv420p" if image.ndim == 3 else "gray16le"
+                    if image.ndim == 3 and is_hd(*image.shape[:2]):
+                        stream.codec_context.colorspace = (
+                            BT601_TAG  # PyAV converts with it, and readers would assume BT.709.
+                        )
+                    stream.metadata.update({"title": title} if title else {})
+                    streams[title] = stream
             if attached:
                 container.add_attachment("calibration.json", "application/octet-stream", attached)
                 attached = None

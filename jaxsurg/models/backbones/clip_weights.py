@@ -36,7 +36,8 @@ def _conv_and_norm(name: Name, layer: str, part: str) -> tuple[str, str]:
         return f"{block}.branch1_conv", f"{block}.branch1_norm"
     if part == "excite":
         return f"{block}.branch2.norm_b.1.block", ""
-    return f"{block}.branch2.conv_{part}", f"{block}.branch2.norm_{part}" + ".0" * ((name, part) == ("x3d_m", "b"))
+    norm = "norm_b.0" if (name, part) == ("x3d_m", "b") else f"norm_{part}"
+    return f"{block}.branch2.conv_{part}", f"{block}.branch2.{norm}"
 
 
 def _torch_name(name: Name, path: tuple[str, ...]) -> str:
@@ -68,7 +69,8 @@ def from_torch(name: Name, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
     }
     for cause, keys in (("it lacks", set(wanted) - given), ("nothing matches", given - set(wanted))):
         if keys:
-            raise ValueError(f"{cause} {', '.join(sorted(keys)[:3])}" + f" and {len(keys) - 3} more" * (len(keys) > 3))
+            more = f" and {len(keys) - 3} more" if len(keys) > 3 else ""
+            raise ValueError(f"{cause} {', '.join(sorted(keys)[:3])}{more}")
     for key, (path, shape) in wanted.items():
         tensor = tensors[key] if tensors[key].ndim < 2 else np.moveaxis(tensors[key], (0, 1), (-1, -2))
         if [n for n in tensor.shape if n > 1] != [n for n in shape if n > 1]:
