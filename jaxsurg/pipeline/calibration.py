@@ -49,7 +49,7 @@ def calibrate(method: Method, data: Checked, members: Sequence[Member], engine: 
     engine.log.say("Fitting temperatures, on models that are trained without some training groups.")
     job = Job(method, replace(data, folds=tuple(filter(None, folds.values()))), list(member_of), engine)
     for model in engine.hosts.share(job.train()):
-        predictions = dict(job.predict(model))
+        predictions = dict(job.predictor.predict([job.stored(model)], model.fold.held_out))
         labels = [method.scored(data.recordings[name]).at(p.times, p.classes) for name, p in predictions.items()]
         found = fit_temperature(np.concatenate([p.probabilities for p in predictions.values()]), np.concatenate(labels))
         write_json(

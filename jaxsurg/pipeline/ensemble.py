@@ -66,7 +66,14 @@ class Ensemble:
     @property
     def stored_members(self) -> list[StoredMember]:
         return [
-            StoredMember(self.folder, name, fold_and_seed(name)[0], member["classes"], member.get("temperature", 1.0))
+            StoredMember(
+                self.folder,
+                name,
+                fold_and_seed(name)[0],
+                member["classes"],
+                member.get("temperature", 1.0),
+                member.get("frame_limits", {}),
+            )
             for name, member in self.members.items()
         ]
 

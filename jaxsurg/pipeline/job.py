@@ -9,10 +9,10 @@ import numpy as np
 from jaxsurg.data.checks import Checked
 from jaxsurg.data.video.frames import room_for
 from jaxsurg.errors import InputError
-from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.timeline import Timeline
 from jaxsurg.methods.training_data import TrainingData
+from jaxsurg.pipeline.frame_levels import training_limits
 from jaxsurg.pipeline.members import StoredMember, read_variables
 from jaxsurg.pipeline.prediction import RecordingPredictor
 from jaxsurg.storage import digest, read_json, require_space
@@ -110,6 +110,7 @@ class Job:
             self.feature_files(name, members, held_out_only=True)
         return members
 
-    def predict(self, member: Member) -> Iterator[tuple[str, Prediction]]:
-        """A trained member's predictions of its test and validation recordings."""
-        return self.predictor.predict([self.stored(member)], member.fold.held_out)
+    def finished(self, member: Member) -> StoredMember:
+        """A trained member, with all that it predicts with."""
+        limits = training_limits(self.data.timeline, self.network, self.data.targets[member.fold].ids)
+        return replace(self.stored(member), frame_limits=limits)

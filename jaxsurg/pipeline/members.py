@@ -1,8 +1,9 @@
 """A trained member as it is stored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from flax.traverse_util import unflatten_dict
@@ -35,6 +36,8 @@ class StoredMember:
     classes: Sequence[str]
     """Those of its training recordings, in the order of its logits."""
     temperature: float = 1.0
+    frame_limits: Mapping[str, Any] = field(default_factory=dict)
+    """See `frame_levels.Limits`."""
 
     def file(self, stage: str | None) -> Path:
         """The variables that a stage trained or, with None, those of the frozen backbones."""

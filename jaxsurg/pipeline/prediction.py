@@ -17,6 +17,7 @@ from jaxsurg.models.network import Inputs, Network
 from jaxsurg.ops.examples import each
 from jaxsurg.pipeline.combining import combined
 from jaxsurg.pipeline.features import Features
+from jaxsurg.pipeline.frame_levels import levels_at, mark_names, with_mark
 from jaxsurg.pipeline.members import StoredMember, read_variables
 from jaxsurg.pipeline.windows import StepOutputs, blend_on_host, predict_window, window_positions
 from jaxsurg.progress import Log
@@ -49,7 +50,7 @@ class RecordingPredictor:
             encoder.name: Features(network, encoder, timeline, log, hosts or Hosts(), target)
             for encoder in self.method.encoders(network)
         }
-        self._mark_names = network.mark_names
+        self.network = network
         lengths = [len(steps) for sequences in timeline.sequences.values() for steps in sequences]
         self._window = self.method.window_steps(max(lengths, default=1))
         per_device = 1 if devices.on_cpu(target) else self.method.windows_at_once(self._window)
@@ -109,7 +110,7 @@ class RecordingPredictor:
             if prior := self.method.smoother(variables):
                 parts = [x._replace(probabilities=prior.sequence(x.probabilities, self.method.online)) for x in parts]
             no_answers = StepOutputs(
-                np.zeros((0, len(member.classes))), np.zeros((0, 0)), np.zeros((0, len(self._mark_names)))
+                np.zeros((0, len(member.classes))), np.zeros((0, 0)), np.zeros((0, len(self.network.mark_names)))
             )
             yield jax.tree.map(lambda *x: np.concatenate(x), *parts) if parts else no_answers
 
@@ -118,7 +119,11 @@ class RecordingPredictor:
     ) -> Iterator[tuple[str, Prediction]]:
         """The mean of some members' predictions, for each of some recordings."""
         hz = self.method.data.hz / self.method.answer_every
+        tested = {stream for member in members for stream in member.frame_limits} if perturbation is None else set()
         by_member = [list(self._outputs(m, names, perturbation)) for m in members]
         for name, outputs in zip(names, zip(*by_member)):
-            prediction = combined(members, outputs, self._mark_names, hz)
+            steps = {name: self.timeline.steps[name]} if name in self.timeline.steps else {}
+            levels = {stream: levels_at(self.timeline, stream, steps) for stream in tested if steps}
+            marked = [with_mark(x, self.network, levels, member.frame_limits) for member, x in zip(members, outputs)]
+            prediction = combined(members, marked, mark_names(self.network), hz)
             yield name, self.method.annotate(prediction, self.timeline.sequences[name])

@@ -35,8 +35,8 @@ def is_finished(run: Path, member: Member) -> bool:
 
 def save_member(job: Job, member: Member) -> None:
     """Writes its predictions, and last its model.json, which marks it as finished."""
-    data, stored, folder = job.data.checked, job.stored(member), job.engine.folder / member.name
-    for name, prediction in job.predict(member):
+    data, stored, folder = job.data.checked, job.finished(member), job.engine.folder / member.name
+    for name, prediction in job.predictor.predict([stored], member.fold.held_out):
         side = "test" if name in member.fold.test else "validation"
         prediction.write(folder / FOLDERS[side] / f"{name}.csv")
         if job.network.node_names:
@@ -62,6 +62,7 @@ def save_member(job: Job, member: Member) -> None:
         "feature_shape": job.data.spec.feature_shape,
         "feature_views": job.data.spec.feature_views,
         "temperature": stored.temperature,
+        "frame_limits": stored.frame_limits,
         "nodes": job.network.node_names,
         "curves": {path.stem: load_curves(path) for path in files_in(folder) if path.suffix == ".safetensors"},
     }

@@ -21,6 +21,7 @@ from jaxsurg.models.network import Inputs, Network
 from jaxsurg.models.streaming import STREAM
 from jaxsurg.pipeline.combining import combined
 from jaxsurg.pipeline.features import encode
+from jaxsurg.pipeline.frame_levels import frame_levels, mark_names, with_mark
 from jaxsurg.pipeline.members import StoredMember, classes_of, read_variables
 from jaxsurg.pipeline.windows import StepOutputs, predict_window, step_outputs
 from jaxsurg.training.variables import Variables
@@ -138,7 +139,7 @@ class Stream:
         return StepOutputs(*(np.asarray(x)[len(past) - 1 : len(past)] for x in self._predict(variables, sequence)))
 
     def _combined(self, outputs: Sequence[StepOutputs]) -> Prediction:
-        return combined(self._members, outputs, self._network.mark_names, self.hz / self._method.answer_every)
+        return combined(self._members, outputs, mark_names(self._network), self.hz / self._method.answer_every)
 
     def step(
         self, frame: Any = None, kinematics: Any = None, *, features: Any = None, depth: Any = None, ir: Any = None
@@ -151,6 +152,7 @@ class Stream:
         self._remember({"video": frame, "depth": depth, "ir": ir})
         if self._step_count % self._method.answer_every == 0:
             encoded, self._outputs = self._features(), []
+            levels = {stream: frame_levels(recent[-1][None]) for stream, recent in self._frames.items() if recent}
             for number, (member, prior) in enumerate(zip(self._members, self._priors)):
                 own_features = features[member.fold] if isinstance(features, Mapping) else features
                 rows = {"kinematics": kinematics, "features": own_features}
@@ -158,7 +160,7 @@ class Stream:
                 outputs = self._member_step(number, step_inputs(self._shapes, rows))
                 if prior is not None:
                     outputs = outputs._replace(probabilities=prior.step(outputs.probabilities[0])[None])
-                self._outputs.append(outputs)
+                self._outputs.append(with_mark(outputs, self._network, levels, member.frame_limits))
         self._step_count += 1
         answer = self._combined(self._outputs)
         given = {"video": frame, "depth": depth, "ir": ir, "kinematics": kinematics, "features": features}

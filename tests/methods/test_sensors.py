@@ -159,9 +159,9 @@ def test_unfamiliar_video_is_marked_and_streaming_equals_the_batch(study, tmp_pa
     batch, online = model.predict(video), model.predict(video, online=True)
     assert not batch.columns and not online.columns
     np.testing.assert_allclose(online.probabilities, batch.probabilities, atol=2e-3)
-    noise = np.random.default_rng(0).integers(256, size=(40, 36, 40, 3), dtype=np.uint8)
-    write_video(tmp_path / "noise.mp4", noise, 4)
-    assert model.predict(tmp_path / "noise.mp4").columns["unfamiliar_video"].mean() > 0.9
+    write_video(tmp_path / "black.mp4", np.zeros((40, 36, 40, 3), np.uint8), 4)
+    for flag in (False, True):
+        assert model.predict(tmp_path / "black.mp4", online=flag).columns["unfamiliar_video"].all()
 
 
 @pytest.mark.long

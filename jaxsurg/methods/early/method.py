@@ -84,7 +84,9 @@ class EarlyConfig(EarlyOptions, Method):
         rows = [(number, step, step + 1 - steps[0]) for number, steps in enumerate(sequences, 1) for step in steps]
         instance, step, observed = np.reshape(rows, (-1, 3)).T
         return replace(
-            prediction, at=step / self.data.hz, columns={"instance": instance, "observed_s": observed / self.data.hz}
+            prediction,
+            at=step / self.data.hz,
+            columns={"instance": instance, "observed_s": observed / self.data.hz, **prediction.columns},
         )
 
     def scored(self, recording: Aligned) -> Segments:

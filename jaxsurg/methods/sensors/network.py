@@ -15,12 +15,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsurg.evaluation.predictions import UNFAMILIAR_VIDEO
 from jaxsurg.methods.sensors.config import MODALITY_STREAMS, SensorsOptions
 from jaxsurg.models.backbones import BACKBONES, Backbone
 from jaxsurg.models.layers import Head
 from jaxsurg.models.network import Inputs, Network, Outputs
-from jaxsurg.models.video_gate import OUTLIER_MEAN_SQUARE
 from jaxsurg.ops import modalities
 
 FEATURES = "_features"
@@ -37,10 +35,6 @@ class SensorsNetwork(Network):
     @property
     def keeps_state(self) -> bool:
         return True  # It has none to keep, since each clip is classified alone.
-
-    @property
-    def mark_names(self) -> tuple[str, ...]:
-        return (UNFAMILIAR_VIDEO,)
 
     @nn.nowrap
     def backbone(self, name: str | None = None) -> Backbone:
@@ -93,39 +87,16 @@ class SensorsNetwork(Network):
     def classify(self, modality: str, features: Array, *, train: bool) -> Float[Array, "batch classes"]:
         """One backbone's own head, which it is trained with."""
         head = Head(self.config.training.dropout if train else 0.0, name=f"head_{modality}")
-        features, name = features.astype(jnp.float32), f"seen_{modality}"
-        if self.is_initializing() or (train and self.has_variable("batch_stats", name)):
-            # Only its running mean and variance are wanted, to tell later whether a clip is like those of training.
-            nn.BatchNorm(not train, momentum=0.95, use_bias=False, use_scale=False, name=name)(features)
-        return head(features, self.class_mask())
-
-    def _standardised(self, modality: str, features: Array) -> Array | None:
-        """A modality's features, without their mean and variance in training. Runs of format 2 did not keep those."""
-        if len(self.config.modalities) > 1:
-            return self.standardise(modality + FEATURES, features)
-        seen: Mapping[str, Array] | None = self.get_variable("batch_stats", f"seen_{modality}")
-        if seen is None:
-            return None
-        deviation = jnp.sqrt(seen["var"])[None]
-        return (features - seen["mean"][None]) / jnp.maximum(deviation, 0.1 * deviation.mean() + 1e-12)
-
-    def _marks(self, inputs: Inputs) -> Array:
-        """The steps at which any modality's clip is unlike those of training."""
-        is_unfamiliar = jnp.zeros_like(inputs.valid)
-        for modality in self.config.modalities:
-            if (x := self._standardised(modality, inputs.streams[modality + FEATURES])) is not None:
-                is_unfamiliar |= jnp.square(x).mean(1) > OUTLIER_MEAN_SQUARE
-        return is_unfamiliar[:, None]
+        return head(features.astype(jnp.float32), self.class_mask())
 
     @nn.compact
     def __call__(self, inputs: Inputs, *, train: bool) -> Outputs:
         late, used = self.config.late, self.config.modalities
         if len(used) == 1:
-            logits = self.classify(used[0], inputs.streams[used[0] + FEATURES], train=train)
-            return Outputs(logits, marks=self._marks(inputs))
+            return Outputs(self.classify(used[0], inputs.streams[used[0] + FEATURES], train=train))
         features = [self.standardise(name + FEATURES, inputs.streams[name + FEATURES]) for name in used]
         head = Head(late.dropout if train else 0.0, late.widths, name="head_late")
-        return Outputs(head(jnp.concatenate(features, 1), self.class_mask()), marks=self._marks(inputs))
+        return Outputs(head(jnp.concatenate(features, 1), self.class_mask()))
 
     @nn.nowrap
     def backbone_cost(self, channels: int) -> tuple[int, float]:
