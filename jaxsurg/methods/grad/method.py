@@ -69,6 +69,13 @@ class GradConfig(GradOptions, Method):
     def unused_options(self, streams: Sequence[str]) -> Iterator[Unused]:
         return unused_options(self, streams)
 
+    @property
+    def _has_heads(self) -> bool:
+        """Whether any layer of graph attention has several."""
+        if self.baseline.name:
+            return False
+        return not any(unused.covers("model.graph.heads") for unused in self.unused_options(self.data.streams))
+
     def faults(self) -> Iterator[str]:
         frames, model = self.frames, self.model
         yield from backbone_faults("frames.backbone", frames.backbone)
@@ -83,10 +90,7 @@ class GradConfig(GradOptions, Method):
             yield f"frames.crop is {frames.crop}, more than a side of frames.size {frames.size}."
         if any(side % 4 for side in ((frames.crop,) if frames.crop else frames.size)):
             yield "frames.crop, or frames.size where there is no crop, must be a multiple of 4."
-        has_heads = not self.baseline.name and not any(
-            u.covers("model.graph.heads") for u in self.unused_options(self.data.streams)
-        )
-        if has_heads and model.width % model.graph.heads:
+        if self._has_heads and model.width % model.graph.heads:
             yield f"model.width is {model.width}, which model.graph.heads, {model.graph.heads}, must divide."
         if max(model.video_layers, model.kinematics_layers, model.refine_layers, self.baseline.layers) > 16:
             yield "A dilated TCN has at most 16 layers."

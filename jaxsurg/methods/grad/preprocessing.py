@@ -1,4 +1,4 @@
-"""What happens to a sequence before any weights see it. Little of this is in the paper, and options turn it off."""
+"""What happens to a sequence before any weights see it. Little of this is in the paper."""
 
 import math
 from collections.abc import Mapping
@@ -45,13 +45,10 @@ def _hidden_streams(network: Network, steps: int) -> dict[str, Array]:
     }
 
 
-def _video_stream(network: Network) -> str | None:
-    return next((stream for stream in network.spec.streams if stream != "kinematics"), None)
-
-
 def mark_names(network: Network) -> tuple[str, ...]:
     """In the order of `Preprocessed.marks`."""
-    return f"no_{_video_stream(network) or 'video'}", UNFAMILIAR_VIDEO, "no_kinematics", NO_ANSWER
+    no_video = "no_features" if "features" in network.spec.streams else "no_video"
+    return no_video, UNFAMILIAR_VIDEO, "no_kinematics", NO_ANSWER
 
 
 def _rejected_kinematics(network: Network, inputs: Inputs) -> Array:
@@ -68,9 +65,7 @@ def _damaged_video(network: Network, features: Array, present: Array) -> Array:
 def _screen(network: Network, inputs: Inputs, streams: Streams, present: Streams) -> tuple[Streams, Streams, Array]:
     """Leaves out what is unlike training, where another stream can carry on. Also returns the marks of each step."""
     config, streams, present, none = network.config, dict(streams), dict(present), jnp.zeros_like(inputs.valid)
-    optional = {
-        "kinematics" if s == "kinematics" else "features" for s in config.optional_streams(network.spec.streams)
-    }
+    optional = {"features" if name == "video" else name for name in config.optional_streams(network.spec.streams)}
 
     no_kinematics = none
     if "kinematics" in streams:
