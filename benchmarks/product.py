@@ -57,7 +57,7 @@ class Bench:
         if "peak_bytes" not in result:
             stats = jax.local_devices()[0].memory_stats()
             result["peak_bytes"] = stats["peak_bytes_in_use"] if stats else host_peak_bytes()
-        return result | {"config": asdict(self.config)}
+        return result | {"config": asdict(self.config) | {"window_s": self.config.window_s}}
 
     def device(self) -> Result:
         """The machine, and the best rate of a large matrix product in the type that training uses."""
