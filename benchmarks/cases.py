@@ -40,9 +40,9 @@ def _frame_cases(scale: Scale) -> list[Case]:
     (height, width), crop = FRAME_SIZES[scale]
     images = f"--frames.size {height} {width} --frames.crop {crop} --frames.weights None"
 
-    def case(name: str, kind: str, batch: int, peers: dict, **options: Any) -> Case:
+    def case(name: str, kind: str, batch: int, peers: dict, more: str = "", **options: Any) -> Case:
         size = f"{crop} px" + (f", batch {batch}" if kind != "features" else "")
-        return Case(name, kind, "frames", size, "grad", f"{images} --frames.batch {batch}", options, peers)
+        return Case(name, kind, "frames", size, "grad", f"{images} --frames.batch {batch} {more}", options, peers)
 
     training = _tunings(scale, kind="frames")
     fed = training | {"plain": {"kind": "frames", "jpeg": True}}
@@ -52,6 +52,7 @@ def _frame_cases(scale: Scale) -> list[Case]:
     return [
         case("frames_b64", "frames", 64, training),
         case("frames_b256", "frames", 256, training),
+        case("frames_frozen", "frames", 64, training, "--frames.frozen_stages 2"),
         case("scaling", "scaling", 64 if scale == "accelerator" else 16, {}),
         case("features", "features", 256, inference),
         case("pipeline", "pipeline", 256, {"plain": {"kind": "pipeline"}}),
@@ -140,7 +141,7 @@ def _job_cases(scale: Scale) -> list[Case]:
         jobs["job"] = "grad, 8 folds, 40 x 110 s", "--frames.weights None", {"data": suturing}, plain | half
     elif scale == "cpu":
         small = "--frames.size 40 48 --frames.crop 32 --frames.width 16 --frames.epochs 1 --frames.batch 32"
-        jobs["job"] = "grad with the demo's CNNs", f"{small} --frames.weights None", {"data": {}}, plain
+        jobs["job"] = "grad with the demo's CNNs", f"{small} --frames.weights None", {"data": {}}, plain | fused
     else:
         shorter = {"demo": True, "data": {"surgeons": 2, "seconds": 30}}
         jobs["job"] = "a smaller demo", "--frames.views rgb --temporal.steps 200", shorter, plain | fused

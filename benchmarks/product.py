@@ -29,10 +29,11 @@ from jaxsurg.pipeline.ensemble import load
 from jaxsurg.storage import digest
 from jaxsurg.training import devices
 from jaxsurg.training.feed import Feed
-from jaxsurg.training.layout import DataParallel
+from jaxsurg.training.layout import DataParallel, Stacked
 from jaxsurg.training.memory import make_stepper
+from jaxsurg.training.optimiser import trained_parameters
 from jaxsurg.training.stage import Member
-from jaxsurg.training.step import Stepper
+from jaxsurg.training.step import SHORT_STEPS_PER_CALL, Stepper
 
 Result = dict[str, Any]
 ENDLESS = 10**8
@@ -74,27 +75,28 @@ class Bench:
         }
 
     def _steps(self, stepper: Stepper, members: list[Member], fed: bool = False, first: int = 0) -> Result:
-        carry, batch = [stepper.init(members)], stepper.batch(members, 0)
-        with prefetched(lambda step: stepper.batch(members, step), 0, ENDLESS) as batches:
+        count = stepper.steps_per_call
+        carry, batch = [stepper.init(members)], stepper.batch(members, 0, count)
+        with prefetched(lambda call: stepper.batch(members, call * count, count), 0, ENDLESS, 2) as batches:
 
             def step(fresh: bool = fed) -> None:
-                drawn = [next(batches) if fresh else batch for _ in range(stepper.steps_per_call)]
-                carry[0] = stepper.step(carry[0], *drawn)[0]
+                carry[0] = stepper.step(carry[0], next(batches) if fresh else batch, count)[0]
 
-            for _ in range(first):
+            for _ in range(first // count):
                 step(fresh=True)
             items = stepper.stage.items * len(members)
-            result = measure(step, lambda: jax.block_until_ready(carry), items * stepper.steps_per_call, self.seconds)
+            result = measure(step, lambda: jax.block_until_ready(carry), items * count, self.seconds)
         flops = _flops(stepper.traced, stepper.layout.mesh.size if stepper.stage.stacked else 1)
-        sizes = [x.size for x in jax.tree.leaves(stepper.blank.state.variables["params"])]
+        trained = trained_parameters(stepper.blank.state.variables["params"], stepper.stage.groups)
+        sizes = [x.size for x in jax.tree.leaves(trained)]
         return result | {"flops": flops and flops / items, "parameters": sum(sizes) // stepper.layout.members}
 
-    def _train(self, training: Training, first: int = 0) -> Result:
+    def _train(self, training: Training, first: int = 0, fed: bool = False) -> Result:
         start = time.perf_counter()
         stepper = make_stepper(*training)
         compile_s = time.perf_counter() - start
         # Members that do not fit at once take further rounds of this same step.
-        return self._steps(stepper, training.members[: stepper.layout.members], first=first) | {"compile_s": compile_s}
+        return self._steps(stepper, training.members[: stepper.layout.members], fed, first) | {"compile_s": compile_s}
 
     def _fed(self, training: Training, budget: int | None) -> Result:
         start = time.perf_counter()
@@ -134,13 +136,25 @@ class Bench:
         # The predictor runs a few batches ahead, so they arrive in bursts, and a step here is several.
         next(outputs)
         result = measure(lambda: list(islice(outputs, 8)), int, 8 * predictor.size, self.seconds)
-        flops = _flops(predictor.trace(weights, rows), predictor.layout.mesh.size)
+        flops = _flops(predictor.program(weights, rows).traced, predictor.layout.mesh.size)
         compile_s = self.log.seconds()["compiling"]
         return result | self._jpegs() | {"flops": flops and flops / predictor.size, "compile_s": compile_s}
 
     def temporal(self) -> Result:
         training = self.workloads.temporal(self.options["window"], self.options["members"])
-        return self._train(training, training.stage.steps(training.members[0]) if self.options["train_first"] else 0)
+        first = training.stage.steps(training.members[0]) if self.options["train_first"] else 0
+        return self._train(training, first, fed=True) | {"host_ms": self._host_ms(training)}
+
+    def _host_ms(self, training: Training) -> float:
+        """One core's time to draw and send a step's batches for all members, with the data on the devices."""
+        stage, _, members = training
+        layout, steps = Stacked(len(members), jax.local_devices()[:1]), np.arange(SHORT_STEPS_PER_CALL)
+
+        def draw() -> None:
+            batches = layout.shard([stage.sample_many(member, steps) for member in members])
+            jax.block_until_ready(layout.put(batches, layout.batch))
+
+        return 1000 / measure(draw, int, len(steps), self.seconds)["per_s"]
 
     def scaling(self) -> Result:
         """The frames stage on 1, 2, 4 and so on of this host's devices, with the config's batch on each."""

@@ -72,17 +72,17 @@ class Workloads:
         chosen = [Member(folds[i % len(folds)], i // len(folds), "", hyperparameters) for i in range(members)]
         return Job(self.config, data, chosen, Engine(self.run_folder, self.cache, self.log, target=self.target))
 
-    def video_job(self) -> Job:
-        job = self._job(fixtures.simulated(self.work, **self._video_options))
+    def video_job(self, members: int = 1) -> Job:
+        job = self._job(fixtures.simulated(self.work, **self._video_options), members)
         job.decode()
         return job
 
     def _first_stage(self, job: Job) -> Training:
         return Training(job.prepared(job.stages[0], job.members), job.data.stores, job.members)
 
-    def frames(self) -> Training:
+    def frames(self, members: int = 1) -> Training:
         """The stage that trains a config's first backbone: GRAD's on frames, or the modality study's on clips."""
-        return self._first_stage(self.video_job())
+        return self._first_stage(self.video_job(members))
 
     def features(self) -> Inference:
         """GRAD's backbones with random weights, on every frame."""

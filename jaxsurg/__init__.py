@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jaxsurg.errors import InputError
 
 if TYPE_CHECKING:
+    from jaxsurg.data.cache_contents import cache_contents
     from jaxsurg.data.people.detect import detect
     from jaxsurg.data.simulators.pegs import simulate
     from jaxsurg.data.simulators.people import simulate_people
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "cache_contents",
     "check",
     "convert",
     "cross_validate",
@@ -44,6 +46,7 @@ __all__ = [
 
 # Imported on first use, so that what needs no JAX starts without it.
 _MODULES = {
+    "cache_contents": "data.cache_contents",
     "check": "evaluation.overview",
     "export": "pipeline.export",
     "load": "pipeline.ensemble",

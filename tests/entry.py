@@ -22,8 +22,8 @@ from jaxsurg.training.step import Stepper
 from tests import bucket
 
 
-def steps_of(stage, stepper, carry, *batches):
-    return len(batches) if stepper.stage.name == stage else 0
+def steps_of(stage, stepper, carry, batches, count):
+    return count if stepper.stage.name == stage else 0
 
 
 MOMENTS = {
@@ -54,10 +54,17 @@ def signal_at(moment, call, delay_s, number):
 
 
 def record_batches(folder, original=Stepper.batch):
-    def batch(stepper, members, step):
-        placed = original(stepper, members, step)
+    def batch(stepper, members, first, count):
+        placed = original(stepper, members, first, count)
+        is_stack = stepper.layout.state != stepper.layout.common
         for shard in placed["video"].addressable_shards if stepper.stage.name == "frames" else ():
-            np.save(folder / f"{members[0].fold.name}-{step:03}-{shard.index[0].start or 0:03}", shard.data)
+            place, start = (shard.index[0].start or 0, shard.index[1].start) if is_stack else (0, shard.index[0].start)
+            member, frames = members[min(place, len(members) - 1)], np.asarray(shard.data)
+            for step in range(first, min(first + count, stepper.stage.steps(member))):
+                np.save(
+                    folder / f"{member.fold.name}-{step:03}-{start or 0:03}",
+                    (frames[0] if is_stack else frames)[:, step - first],
+                )
         return placed
 
     Stepper.batch = batch

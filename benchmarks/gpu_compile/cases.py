@@ -17,6 +17,7 @@ class Case(NamedTuple):
 
 CASES = {
     "frames": Case("frames", "grad", RANDOM_FRAMES),
+    "frames_frozen": Case("frames", "grad", f"{RANDOM_FRAMES} --frames.frozen_stages 2"),
     "features": Case("features", "grad", RANDOM_FRAMES),
     "temporal": Case("temporal", "grad"),
     "grad_paper": Case("temporal", "grad_paper"),

@@ -41,10 +41,10 @@ class Programs:
         return Stepper(stage, stores, choose_layout(stage, members, self.target), members[0], budget=2**62)
 
     def _inference(self, inference: Inference) -> Any:
-        return inference.predictor.trace(inference.weights, inference.rows)
+        return inference.predictor.program(inference.weights, inference.rows).traced
 
     def frames(self) -> Iterator[Any]:
-        yield self._stepper(self.workloads.frames()).traced
+        yield self._stepper(self.workloads.frames(members=8)).traced
 
     def features(self) -> Iterator[Any]:
         yield self._inference(self.workloads.features())

@@ -80,6 +80,23 @@ class Frames(nn.Module):
         self.mean = nn.Buffer(torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
         self.deviation = nn.Buffer(torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
 
+        self.frozen = []
+        if config.frozen_stages:
+            count = 4 + 2 * config.frozen_stages  # The stem is four modules, and a stage two.
+            self.networks = nn.ModuleList(nn.Sequential(network[:count], network[count:]) for network in self.networks)
+            self.frozen = [network[0].eval() for network in self.networks]
+        for part in self.frozen:
+            if tuning.fused:
+                fold_batch_norms(part)
+            part.requires_grad_(False)
+        self.train()
+
+    def train(self, mode: bool = True) -> "Frames":
+        super().train(mode)
+        for part in self.frozen:
+            part.eval()
+        return self
+
     def _crop(self, frames: Tensor) -> Tensor:
         (count, height, width, _), side, device = frames.shape, self.config.crop, frames.device
         if not self.training:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from jaxsurg import __version__
-from jaxsurg.cli import check, convert, detect, export, predict, prepare, report, robustness, score, sweep, train
+from jaxsurg.cli import cache, check, convert, detect, export, predict, prepare, report, robustness, score, sweep, train
 from jaxsurg.errors import InputError, Terminated
 from jaxsurg.training import stopping
 
@@ -20,6 +20,7 @@ COMMANDS = {
     "report": report,
     "robustness": robustness,
     "export": export,
+    "cache": cache,
     "detect": detect,
     "convert": convert,
 }
@@ -31,9 +32,9 @@ def _remove_abandoned_frames(args: argparse.Namespace) -> None:
     from jaxsurg.scratch import remove_abandoned
     from jaxsurg.storage import cache_folders
 
-    for cache in {None, getattr(args, "cache", None)}:
+    for folder in {None, getattr(args, "cache", None)}:
         with suppress(InputError, OSError):  # A command that does need the cache reports what is wrong with it.
-            remove_abandoned(cache_folders(cache).local, SCRATCH)
+            remove_abandoned(cache_folders(folder).local, SCRATCH)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

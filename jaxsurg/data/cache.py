@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from jaxsurg.errors import InputError
 from jaxsurg.scratch import has_lock, remove_abandoned, scratch_folder
 from jaxsurg.storage import (
     PARTIAL,
@@ -18,7 +19,9 @@ from jaxsurg.storage import (
     copy,
     digest,
     fingerprint,
+    on_bucket,
     read_format,
+    read_json,
     write_array,
     write_json,
     write_text,
@@ -27,6 +30,8 @@ from jaxsurg.storage import (
 FORMAT = 1
 """Of the folder's layout. What an entry's content depends on is in its name."""
 SCRATCH = "scratch-"
+USES = "uses"
+"""The folder of the records of which entries each dataset has needed."""
 REMEMBERED_BYTES = 2**20
 ABANDONED_AFTER_S = 24 * 3600
 SCRATCH_CONTENT = ("jaxsurg-cache.json", "frames", "checkpoint*")
@@ -48,9 +53,19 @@ class Cache:
                 write_json(file, {"format": FORMAT})
             read_format(file, FORMAT, "Upgrade it, or give another --cache.")
         remove_abandoned(self.folder, SCRATCH)
+        self._asked_for: set[str] = set()
 
     def entry(self, kind: str, key: str, suffix: str = ".npy") -> Path:
-        return self.folder / kind / f"{key}{suffix}"
+        self._asked_for.add(name := f"{kind}/{key}{suffix}")
+        return self.folder / name
+
+    def note_use(self, dataset: Path) -> None:
+        """Records that all entries that were asked for so far belong to a dataset, so that they can go with it."""
+        name = str(dataset if on_bucket(dataset) else dataset.resolve())
+        file = self.folder / USES / f"{digest(name)}.json"
+        with suppress(InputError, OSError):  # A full disk is left for the next result to report.
+            earlier = read_json(file)["entries"] if file.exists() else []
+            write_json(file, {"dataset": name, "entries": sorted({*earlier, *self._asked_for.copy()})})
 
     def original(self, entry: Path) -> Path:
         """Where an entry is kept for all hosts."""
@@ -113,10 +128,20 @@ def _is_scratch_without_lock(folder: Path) -> bool:
     return not has_lock(folder) and any(any(folder.glob(name)) for name in SCRATCH_CONTENT)
 
 
-def write_rows(path: Path, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[np.ndarray]) -> None:
-    """Writes a .npy file from consecutive blocks of its rows, holding one block at a time."""
+@contextmanager
+def row_writer(path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> Iterator[Callable[[np.ndarray], object]]:
+    """Yields a function that adds a block of rows to a .npy file. The file appears once it is whole."""
     with atomic(path) as scratch, scratch.open("wb") as file:
         header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(map(int, shape))}
         np.lib.format.write_array_header_1_0(file, header)
-        written = sum(file.write(np.ascontiguousarray(block, dtype).data) for block in blocks)
+        start = file.tell()
+        yield lambda block: file.write(np.ascontiguousarray(block, dtype).data)
+        written = file.tell() - start
         assert written == np.prod(shape) * np.dtype(dtype).itemsize, f"{path} got {written} bytes for {shape}"
+
+
+def write_rows(path: Path, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[np.ndarray]) -> None:
+    """Writes a .npy file from consecutive blocks of its rows, holding one block at a time."""
+    with row_writer(path, shape, dtype) as write:
+        for block in blocks:
+            write(block)

@@ -19,6 +19,8 @@ class Store:
 
     def __init__(self, parts: Mapping[str, Path | np.ndarray]) -> None:
         self._parts = list(parts.values())
+        self.files = tuple(self._parts) if all(isinstance(part, Path) for part in self._parts) else None
+        """Its parts if all are files, in which case they identify its content."""
         self._place = {name: i for i, name in enumerate(parts)}
         # Each map holds a file descriptor, and a study can have more files than a process may keep open.
         self.part = lru_cache(OPEN_FILES)(self._open)
@@ -64,11 +66,11 @@ class Store:
 
 
 @contextmanager
-def prefetched(make: Callable[[int], T], start: int, stop: int) -> Iterator[Iterator[T]]:
-    """`make(step)` for each step in order, computed ahead by background threads."""
+def prefetched(make: Callable[[int], T], start: int, stop: int, ahead: int = PREFETCHED) -> Iterator[Iterator[T]]:
+    """`make(step)` for each step in order, computed `ahead` by as many threads, which can all wait for a disk."""
     import grain
 
-    options = grain.ReadOptions(num_threads=2, prefetch_buffer_size=PREFETCHED)
+    options = grain.ReadOptions(num_threads=ahead, prefetch_buffer_size=ahead)
     iterator = iter(grain.MapDataset.range(start, stop).map(make).to_iter_dataset(options))
     try:
         yield iterator

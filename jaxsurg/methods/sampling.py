@@ -1,12 +1,15 @@
 """Which examples a step trains on. Every draw depends only on the member and the step."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from jaxsurg.methods.training_data import Targets, TrainingData
-from jaxsurg.training.stage import Batch, Member
+from jaxsurg.training.stage import Batch, Member, Sampler
+
+STEPS_PER_GENERATOR = 100
 
 
 class Epochs:
@@ -44,23 +47,46 @@ class ByRecording:
         return drawn, np.array([self._targets.by_recording[name][place] for name, place in drawn])
 
 
-def draw_windows(
-    data: TrainingData, member: Member, step: int, reads: tuple[str, ...], count: int, window: int, stretch: float = 0.0
-) -> Batch:
+@dataclass(frozen=True)
+class WindowSampler(Sampler):
     """`count` windows, each around a labelled step of a recording and moved inwards where it would overhang an end.
 
     Recordings are drawn evenly, as they are scored. Drawing by length would favour slow surgeons. Time in a window
     runs faster or slower by a factor of up to exp(`stretch`). The batch also has "labels" and "valid".
     """
-    targets, rng, windows = data.targets[member.fold], member.rng("windows", step), []
-    for _ in range(count):
-        number = rng.integers(len(targets.ids))
-        first, end = targets.starts[number : number + 2]
-        centre = targets.labelled[rng.integers(*targets.labelled.searchsorted([first, end]))] - first
-        speed, phase, length = np.exp(rng.uniform(-stretch, stretch)), rng.random(), end - first
-        start = min(max(centre - window * speed / 2, 0), max(length - window * speed, 0))
-        steps = (start + (np.arange(window) + phase) * speed).astype(np.int32)
-        labels = np.where(steps < length, targets.labels[first + np.minimum(steps, length - 1)], np.int32(-1))
-        rows = {name: data.rows(member, name, targets.ids[number], steps) for name in reads}
-        windows.append(rows | {"labels": labels, "valid": steps < length})
-    return {name: np.array([each[name] for each in windows]) for name in windows[0]}
+
+    data: TrainingData
+    reads: tuple[str, ...]
+    count: int
+    window: int
+    stretch: float = 0.0
+
+    def _uniforms(self, member: Member, steps: np.ndarray) -> np.ndarray:
+        """Four numbers from [0, 1) for each (window, step). A generator is slow to make, so it serves many steps."""
+        blocks, places = np.divmod(steps, STEPS_PER_GENERATOR)
+        shape = STEPS_PER_GENERATOR, self.count, 4
+        drawn = np.array([member.rng("windows", n).random(shape) for n in range(blocks.min(), blocks.max() + 1)])
+        return drawn[blocks - blocks.min(), places].T
+
+    def many(self, member: Member, steps: np.ndarray) -> Batch:
+        targets, (which, where, pace, phase) = self.data.targets[member.fold], self._uniforms(member, steps)
+        numbers = (which * len(targets.ids)).astype(int)
+        first, end = targets.starts[numbers], targets.starts[numbers + 1]
+        first_labelled, end_labelled = targets.labelled.searchsorted([first, end])
+        centre = targets.labelled[first_labelled + (where * (end_labelled - first_labelled)).astype(int)] - first
+        speed, length = np.exp(self.stretch * (2 * pace - 1)), end - first
+        start = (centre - self.window * speed / 2).clip(0, (length - self.window * speed).clip(0))
+
+        def by_window(x: np.ndarray, dtype: type = np.int32) -> np.ndarray:
+            return x.astype(dtype)[..., None]
+
+        # From here the arrays are (window, step, time), so they are kept to 32 bits.
+        times = np.arange(self.window, dtype=np.float32) * by_window(speed, np.float32)
+        times = (times + by_window(start + phase * speed, np.float32)).astype(np.int32)
+        valid = times < by_window(length)
+        labels = np.where(valid, targets.labels.take(times + by_window(first), mode="clip"), np.int32(-1))
+        batch = {"labels": labels, "valid": valid}
+        for name in self.reads:
+            first_rows, last_rows = self.data.row_ranges(member, name)[:, numbers]
+            batch[name] = np.minimum(times + by_window(first_rows), by_window(last_rows))
+        return batch

@@ -64,17 +64,43 @@ class TrainingData:
         self.stores: dict[str, Store] = {}
         self._feature_files: dict[tuple[str, str], dict[str, Path]] = {}
         """For an input that is features and a member's name, the file of each training recording."""
+        self._row_ranges: dict[tuple[str, str], np.ndarray] = {}
 
-    def add_features(self, name: str, files: Mapping[Member, Mapping[str, Path]]) -> None:
-        """Makes one store of all members' training features, in which a file that several share is held once."""
+    def copy(self) -> "TrainingData":
+        """One with stores of its own."""
+        return TrainingData(self.checked, self.timeline, self.member_count, self.target)
+
+    def ready_made_features(self, member: Member) -> dict[str, Path]:
+        """The dataset's own files of features for a member's fold, by recording."""
+        return {name: recording.features[member.fold.name] for name, recording in self.checked.recordings.items()}
+
+    def add_features(
+        self, name: str, files: Mapping[Member, Mapping[str, Path]], arrays: Mapping[Path, np.ndarray] | None = None
+    ) -> None:
+        """Makes one store of all members' training features, in which a file that several share is held once.
+
+        `arrays` stand in for the files, if those do not exist yet.
+        """
         training = {(name, m.name): {i: files[m][i] for i in self.targets[m.fold].ids} for m in files}
-        self.stores[name] = Store({str(file): file for own in training.values() for file in own.values()})
+        paths = [file for own in training.values() for file in own.values()]
+        self.stores[name] = Store({str(file): arrays[file] if arrays else file for file in paths})
         self._feature_files |= training
+        self._row_ranges.clear()
+
+    def _part(self, member: Member, name: str, recording: str) -> str:
+        files = self._feature_files.get((name, member.name))
+        return str(files[recording]) if files else recording
 
     def rows(self, member: Member, name: str, recording: str, at: Any = None) -> np.ndarray:
         """The row numbers in the store `name` of all of a recording's answers or frames, or of those `at`."""
-        files = self._feature_files.get((name, member.name))
-        return self.stores[name].rows(str(files[recording]) if files else recording, at)
+        return self.stores[name].rows(self._part(member, name, recording), at)
+
+    def row_ranges(self, member: Member, name: str) -> np.ndarray:
+        """The first and the last row in the store `name` of each of a member's training recordings."""
+        if (name, member.name) not in self._row_ranges:
+            ends = [self.rows(member, name, i, np.array([0, 2**30])) for i in self.targets[member.fold].ids]
+            self._row_ranges[name, member.name] = np.array(ends).T
+        return self._row_ranges[name, member.name]
 
     def class_mask(self, member: Member) -> np.ndarray:
         return np.arange(self.spec.padded_classes) < len(self.targets[member.fold].classes)

@@ -1,5 +1,6 @@
 """Temporal encoders. Each maps one sequence (time, channel) to (time, width), and ignores the padding after it."""
 
+from functools import partial
 from typing import Literal
 
 import flax.linen as nn
@@ -10,6 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxsurg.models.layers import Linear, dropout_factors, uniform
 from jaxsurg.models.streaming import STREAM, is_streaming, with_past
+from jaxsurg.ops import recurrence
 from jaxsurg.ops.conv import conv1d, kernel_shape
 from jaxsurg.ops.lstm import advance, lstm
 from jaxsurg.ops.precision import broadcast_like
@@ -91,13 +93,15 @@ class LSTM(nn.Module):
     """One forward layer, in float32 because its state adds up over the whole sequence."""
 
     width: int
+    sweeps: int | None = None
+    """A bound on an accelerator's work, which shortens the memory. See `recurrence.sweep`."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "t c"]) -> Float[Array, "t width"]:
         gates = Linear(4 * self.width, name="input")(x).reshape(len(x), 4, self.width)
         kernel = self.param("recurrent", uniform(self.width), (4, self.width, self.width))
         if not is_streaming(self):
-            return lstm(gates, kernel)
+            return lstm(gates, kernel, partial(recurrence.solve, sweeps=self.sweeps))
         state = self.variable(STREAM, "state", jnp.zeros, (2, self.width))
         state.value, states = jax.lax.scan(lambda last, gate: (advance(kernel, last, gate),) * 2, state.value, gates)
         return states[:, 1]

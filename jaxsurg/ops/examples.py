@@ -1,5 +1,6 @@
 """Running a function on the examples of a batch: on each device's own, or on one at a time."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,17 @@ def padded_to_multiple(x: Array, multiple: int) -> Array:
     return jnp.pad(x, [(0, -len(x) % multiple)] + [(0, 0)] * (x.ndim - 1))
 
 
+def _sharing_devices() -> int:
+    """How many devices share the batch."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
+
+
+def _mapped(function: Callable, in_specs: Any, out_specs: Any) -> Callable:
+    axes = set(jax.sharding.get_abstract_mesh().auto_axes)
+    return jax.shard_map(function, axis_names=axes, in_specs=in_specs, out_specs=out_specs, check_vma=False)
+
+
 def by_example(function: Callable[..., Array]) -> Callable[..., Array]:
     """Runs `function(batch, *shared)` on each device's own examples, where XLA would gather the whole batch.
 
@@ -25,20 +37,18 @@ def by_example(function: Callable[..., Array]) -> Callable[..., Array]:
 
     def on_each_device(batch: Any, *shared: Any) -> Array:
         split, count = jax.P(mesh.auto_axes), len(jax.tree.leaves(batch)[0])
-        mapped = jax.shard_map(function, in_specs=(split, *[jax.P()] * len(shared)), out_specs=split, check_vma=False)
-        return mapped(jax.tree.map(lambda x: padded_to_multiple(x, mesh.size), batch), *shared)[:count]
+        mapped = _mapped(function, (split, *[jax.P()] * len(shared)), split)
+        return mapped(jax.tree.map(lambda x: padded_to_multiple(x, _sharing_devices()), batch), *shared)[:count]
 
     return on_each_device
 
 
 def summed_over_examples(function: Callable[..., Array]) -> Callable[..., Array]:
     """For a sum over examples, to which one of zeros adds nothing."""
-    if not (axes := (mesh := jax.sharding.get_abstract_mesh()).auto_axes):
+    if not (axes := jax.sharding.get_abstract_mesh().auto_axes):
         return function
-    mapped = jax.shard_map(
-        lambda *xs: jax.lax.psum(function(*xs), axes), in_specs=jax.P(axes), out_specs=jax.P(), check_vma=False
-    )
-    return lambda *xs: mapped(*(padded_to_multiple(x, mesh.size) for x in xs))
+    mapped, count = _mapped(lambda *xs: jax.lax.psum(function(*xs), axes), jax.P(axes), jax.P()), _sharing_devices()
+    return lambda *xs: mapped(*(padded_to_multiple(x, count) for x in xs))
 
 
 def each(function: Any, *batched: Any) -> Any:

@@ -91,10 +91,12 @@ class Experiment:
         engine = self.engine(out)
         hosts, log = engine.hosts, engine.log
         with stopping.as_exceptions(), hosts.together(), ExitStack() as cleanup:
+            cleanup.callback(engine.programs.close)
             configs = _as_begun(configs, engine)
             config = next(iter(configs.values()))
             data, members, pending, job = self.plan(configs, engine)
             hosts.require_same({fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
+            cleanup.callback(engine.cache.note_use, data.dataset.path)
             _introduce(data, job, engine)
             origin = {"path": str(self.data.absolute()), "exclude": list(self.exclude)}
             open_folds = partial(

@@ -179,9 +179,9 @@ class Ensemble:
             if online and self.can_stream:
                 found = self.stream(cache).replay(timeline)
             else:
-                ((_, found),) = RecordingPredictor(self.network, timeline, log).predict(
-                    self.stored_members, [recording.id]
-                )
+                predictor = RecordingPredictor(self.network, timeline, log)
+                predictor.read_videos(self.stored_members)
+                ((_, found),) = predictor.predict(self.stored_members, [recording.id])
         self._require_usable_kinematics(recording, found)
         return replace(
             found,

@@ -15,6 +15,7 @@ from jaxsurg.methods.training_data import TrainingData
 from jaxsurg.pipeline.frame_levels import training_limits
 from jaxsurg.pipeline.members import StoredMember, read_variables
 from jaxsurg.pipeline.prediction import RecordingPredictor
+from jaxsurg.pipeline.rehearsal import Rehearsal
 from jaxsurg.storage import digest, read_json, require_space
 from jaxsurg.training import sharing
 from jaxsurg.training.cost import Work, distinct
@@ -34,23 +35,39 @@ class Job:
         timeline = Timeline(method, checked.recordings, engine.cache)
         self.data = TrainingData(checked, timeline, engine.planned or len(members), engine.target)
         self.network = method.build(self.data.spec, engine.target)
-        self.predictor = RecordingPredictor(self.network, timeline, engine.log, engine.hosts, engine.target)
+        self.predictor = RecordingPredictor(self.network, timeline, engine.log, engine)
         self._encoders = method.encoders(self.network)
         if "features" in checked.streams and (self._encoders or method.answer_every > 1):
             raise InputError(f"{checked.dataset.path} has features in place of video, and this method reads frames.")
         self.stages = method.stages(self.network, self.data)
         self._frozen = [encoder.frozen_variables() for encoder in self._encoders if encoder.trained_in is None]
         self._videos = timeline.videos([stream for encoder in self._encoders for stream in encoder.reads])
+        self._stores_frames = not self._can_do_without_stored_frames()
         saving = CHECKPOINT_COPIES * 4 * max(stage.parameter_count for stage in self.stages)
         require_space(
             {engine.cache.folder: int(sum(w.size for w in distinct(self.work()))), engine.folder: int(saving)}
         )
 
+    def _can_do_without_stored_frames(self) -> bool:
+        """A frozen backbone sees each frame once. Frames that are in the cache already are still quicker to read."""
+        is_frozen = all(encoder.trained_in is None for encoder in self._encoders)
+        if not is_frozen or not self.predictor.reads_each_frame_once or any("video" in s.reads for s in self.stages):
+            return False
+        cache, size = self.engine.cache, self.method.frame_size
+        return not all(self.engine.hosts.gather(all(cache.has(video.entry(size, cache)) for video in self._videos)))
+
+    def compile_ahead(self) -> None:
+        """Hosts have to compile a program that they share at the same time, so only a lone host does this."""
+        if self.engine.hosts.count == 1:
+            data, members = self.data.copy(), list(self.members)
+            self.engine.programs.plan(lambda: Rehearsal(data, self.predictor, members, self.engine).run(self._frozen))
+
     def work(self) -> Iterator[Work]:
         """What is left to compute and store. Work that members or runs share has one key."""
         size, timeline = self.method.frame_size, self.data.timeline
-        for video in self._videos:
-            yield Work(digest(video.key, size), 0, room_for([video], size, self.engine.cache))
+        if self._stores_frames:
+            for video in self._videos:
+                yield Work(digest(video.key, size), 0, room_for([video], size, self.engine.cache))
         answers = sum(len(steps) for steps in timeline.steps.values())
         for member in self.members:
             keys = {
@@ -76,15 +93,22 @@ class Job:
         """Each member's files of the input `name`, which an encoder may have to compute. Every host must call it."""
         wanted = {m: m.fold.held_out if held_out_only else m.fold.train + m.fold.held_out for m in members}
         if name not in self.predictor.features:
-            return {m: {i: self.data.checked.recordings[i].features[m.fold.name] for i in wanted[m]} for m in members}
+            return {member: self.data.ready_made_features(member) for member in members}
         files = {member: self.predictor.features[name].files(self.stored(member), wanted[member]) for member in members}
         self.predictor.features[name].free_devices()
         return files
 
     def decode(self) -> None:
-        """Puts the frames into the cache, and any frozen backbone's variables into the run."""
-        sharing.decode(self._videos, self.method.frame_size, self.engine.cache, self.engine.hosts, self.engine.log)
-        self.engine.keep_frozen(self.members, self._frozen)
+        """Puts any frozen backbone's variables into the run, and the frames or its features into the cache."""
+        engine = self.engine
+        engine.keep_frozen(self.members, self._frozen)
+        engine.cache.note_use(self.data.checked.dataset.path)  # Before any frame is stored, in case the run is killed.
+        if self._stores_frames:
+            sharing.decode(self._videos, self.method.frame_size, engine.cache, engine.hosts, engine.log)
+            return
+        (features,) = self.predictor.features.values()
+        for member in {member.run: member for member in self.members}.values():  # Each run has its own frozen file.
+            features.extract_from_decoder([self.stored(member)])
 
     def prepared(self, stage: Stage, members: Sequence[Member]) -> Stage:
         """Fills the stores that a stage reads, and returns it ready to fit."""
@@ -101,6 +125,7 @@ class Job:
 
     def train(self) -> list[Member]:
         """Returns the members that did not diverge, with all that `predict` needs of them on every host."""
+        self.compile_ahead()
         self.decode()
         members = [member for member in self.members if member.name not in self.engine.diverged]
         for stage in self.stages:

@@ -18,8 +18,7 @@ from jaxsurg.methods.base import Method
 from jaxsurg.methods.timeline import Timeline
 from jaxsurg.progress import Log
 from jaxsurg.storage import as_path
-from jaxsurg.training import devices, sharing, stopping
-from jaxsurg.training.hosts import Hosts
+from jaxsurg.training import devices, stopping
 
 
 def _recording(
@@ -67,7 +66,7 @@ def opened(
     cache: Path | str | None,
     log: Log,
 ) -> Iterator[Timeline]:
-    """A new recording, decoded into a cache that is deleted afterwards, also if a signal stops the process."""
+    """A new recording, with a cache of its own that is deleted afterwards, also if a signal stops the process."""
     first, given = next(iter(members.values())), _recording(run, config, members, files, hz, offsets)
     data = replace(config.data, columns=tuple(first["columns"]))
     shared, folds = Cache(cache), list(dict.fromkeys(fold_and_seed(member)[0] for member in members))
@@ -93,5 +92,4 @@ def opened(
             raise InputError("\n".join(recording.problems))
         for note in recording.notes:
             log.say(note)
-        sharing.decode(recording.videos.values(), config.frame_size, scratch, Hosts(), log)
         yield Timeline(config, {recording.id: recording}, scratch)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,17 +18,21 @@ from jaxsurg.models.network import Inputs, Network
 from jaxsurg.ops.examples import each
 from jaxsurg.pipeline.combining import combined
 from jaxsurg.pipeline.features import Features
-from jaxsurg.pipeline.frame_levels import levels_at, mark_names, with_mark
+from jaxsurg.pipeline.frame_levels import levels_at, mark_names, tested_streams, with_mark
 from jaxsurg.pipeline.members import StoredMember, read_variables
 from jaxsurg.pipeline.windows import StepOutputs, blend_on_host, predict_window, window_positions
 from jaxsurg.progress import Log
-from jaxsurg.training import devices
+from jaxsurg.training import devices, sharing
+from jaxsurg.training.engine import Engine, predictor_on
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.perturbations import Perturbation
+from jaxsurg.training.programs import Program
 from jaxsurg.training.stage import Batch
 from jaxsurg.training.variables import Variables
 
+MOST_BACKBONES_AT_ONCE = 10
+"""With more sets of weights, frames are stored, so that the devices hold one set at a time."""
 PRESENT = "has_"
 """In a batch of windows, this and an input's name mark the steps at which that input has data."""
 
@@ -40,21 +45,54 @@ def _predict_windows(network: Network, names: Sequence[str], variables: Variable
 
 
 class RecordingPredictor:
-    """Predicts the recordings of a timeline, whose frames are in the cache, with any members of one run."""
+    """Predicts the recordings of a timeline with any members of one run."""
 
-    def __init__(
-        self, network: Network, timeline: Timeline, log: Log, hosts: Hosts | None = None, target: Any = None
-    ) -> None:
+    def __init__(self, network: Network, timeline: Timeline, log: Log, engine: Engine | None = None) -> None:
         self.method, self.timeline, self.shapes = timeline.method, timeline, timeline.method.input_shapes(network)
         self.features = {
-            encoder.name: Features(network, encoder, timeline, log, hosts or Hosts(), target)
-            for encoder in self.method.encoders(network)
+            encoder.name: Features(network, encoder, timeline, log, engine) for encoder in self.method.encoders(network)
         }
+        self._log, self._engine = log, engine
         self.network = network
         lengths = [len(steps) for sequences in timeline.sequences.values() for steps in sequences]
         self._window = self.method.window_steps(max(lengths, default=1))
-        per_device = 1 if devices.on_cpu(target) else self.method.windows_at_once(self._window)
-        self._windows = Predictor(partial(_predict_windows, network, tuple(self.shapes)), {}, per_device, log, target)
+        self._windows = self._new_window_predictor()
+
+    def _new_window_predictor(self) -> Predictor:
+        per_device = (
+            1 if devices.on_cpu(self._engine and self._engine.target) else self.method.windows_at_once(self._window)
+        )
+        function = partial(_predict_windows, self.network, tuple(self.shapes))
+        return predictor_on(self._engine, "windows", function, {}, per_device, self._log)
+
+    @property
+    def reads_each_frame_once(self) -> bool:
+        """Whether predicting can take frames straight from the decoder."""
+        encoders = [features.encoder for features in self.features.values()]
+        is_simple = len(encoders) == 1 and encoders[0].reads == ("video",) and encoders[0].clip_length is None
+        return is_simple and not tested_streams(self.timeline, self.network)
+
+    def read_videos(self, members: Sequence[StoredMember]) -> None:
+        """Does what `predict` needs done to a new recording's videos, and stores their frames only if it must."""
+        videos = [video for recording in self.timeline.recordings.values() for video in recording.videos.values()]
+        if videos and self.reads_each_frame_once:
+            (features,) = self.features.values()
+            if len({member.file(features.encoder.trained_in) for member in members}) <= MOST_BACKBONES_AT_ONCE:
+                return features.extract_from_decoder(members)
+        sharing.decode(videos, self.method.frame_size, self.timeline.cache, Hosts(), self._log)
+
+    def window_program(
+        self, variables: Variables, fold: str, names: Sequence[str], feature_rows: Mapping[str, Any]
+    ) -> Program:
+        """The program that will predict some recordings. `feature_rows` has the shape and type of a step's features."""
+        recordings, stores = {name: self.timeline.recordings[name] for name in names}, {}
+        for name in self.shapes:
+            if (row := feature_rows.get(name)) is not None:
+                stores[name] = Store(dict.fromkeys(recordings, np.zeros((1, *row.shape), row.dtype)))
+            else:
+                stores[name] = self._store(StoredMember(Path(), "", fold, ()), name, recordings, None)
+        rows = self._window_rows(stores, recordings[names[0]], self.timeline.answers_by_sequence(names[0])[0])
+        return self._new_window_predictor().reading(stores).program(variables, rows)
 
     def _streams_of(self, name: str) -> Sequence[str]:
         """The recording's streams that the input `name` comes from."""

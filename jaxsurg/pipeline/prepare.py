@@ -37,8 +37,10 @@ def prepare(
     videos = [video for recording in checked.recordings.values() for video in recording.videos.values()]
     missing = [video for video in videos if not store.has(video.entry(config.frame_size, store))]
     require_space({store.folder: room_for(missing, config.frame_size, store)})
+    store.note_use(checked.dataset.path)
     decode_all(missing, config.frame_size, store, log)
     for video in videos:
         store.publish(video.entry(config.frame_size, store))
     prepared.store(checked, config.data, store)
+    store.note_use(checked.dataset.path)
     return checked.dataset.path.resolve().name

@@ -186,6 +186,7 @@ def robustness(
         recordings = {i: checked.recordings[i] for ids in members.values() for i in ids}
         videos = [video for r in recordings.values() for video in r.videos.values()]
         sharing.decode(videos, model.config.frame_size, store, hosts, log)
+        store.note_use(checked.dataset.path)
         predictor = RecordingPredictor(model.network, Timeline(model.config, recordings, store), Log(quiet=True))
         # Members that share a backbone meet each condition together, so that a recording is encoded once under it.
         mine = hosts.share(list(members))
@@ -196,6 +197,7 @@ def robustness(
         ):
             truths = {member: {i: model.config.scored(recordings[i]) for i in members[member]} for member in group}
             _score(model, predictor, truths, names, convention, log)
+        store.note_use(checked.dataset.path)
         hosts.wait()
         summary = hosts.from_lead(lambda: _summary(model.folder, list(members), _names(checked.streams, None)))
         if hosts.leads:

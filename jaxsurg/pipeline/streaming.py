@@ -13,6 +13,7 @@ from jaxtyping import Array
 
 from jaxsurg.data import video
 from jaxsurg.data.recording import VIDEO_STREAMS
+from jaxsurg.data.video.frames import with_share_of_cores
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.base import Method
@@ -169,9 +170,11 @@ class Stream:
         return answer.probabilities[0]
 
     def replay(self, timeline: Timeline) -> Prediction:
-        """Steps through the one recording of a timeline, whose frames are in the cache."""
+        """Steps through the one recording of a timeline, decoding its frames as it goes."""
         (recording,) = timeline.recordings.values()
-        arrays = {stream: timeline.store(stream).part(0) for stream in VIDEO_STREAMS if stream in recording.videos}
+        size = self._method.frame_size
+        videos = {stream: with_share_of_cores(video, 1).frames(size) for stream, video in recording.videos.items()}
+        frames = dict[str, Any].fromkeys(VIDEO_STREAMS)
         features = {fold: np.load(file) for fold, file in recording.features.items()}
         is_missing = {name: recording.missing(name, causal=True) for name in (*VIDEO_STREAMS, "kinematics", "features")}
 
@@ -180,7 +183,8 @@ class Stream:
 
         answers = []
         for step in range(recording.steps):
-            frame, depth, ir = (row(stream, arrays.get(stream), step) for stream in VIDEO_STREAMS)
+            frames |= {stream: next(video, frames[stream]) for stream, video in videos.items()}
+            frame, depth, ir = (None if is_missing[stream][step] else frames[stream] for stream in VIDEO_STREAMS)
             by_fold = {fold: row("features", rows, step) for fold, rows in features.items()} or None
             self.step(frame, row("kinematics", recording.kinematics, step), features=by_fold, depth=depth, ir=ir)
             answers.append(self._outputs)

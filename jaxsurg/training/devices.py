@@ -66,6 +66,11 @@ def compiler_options(target: Devices | None = None) -> dict[str, Any]:
     }
 
 
+def quick_options(target: Devices | None = None) -> dict[str, Any]:
+    """XLA's options for a program that runs once, so that optimising it would take longer than it saves."""
+    return {"xla_backend_optimization_level": 1} if on_cpu(target) else {}
+
+
 def inference_compiler_options(target: Devices | None = None) -> dict[str, Any]:
     """XLA's options for the programs that predict."""
     if not on_cpu(target):

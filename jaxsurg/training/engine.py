@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,10 +18,13 @@ from jaxsurg.storage import copy
 from jaxsurg.training import memory
 from jaxsurg.training.checkpoints import Checkpoints
 from jaxsurg.training.devices import Devices
+from jaxsurg.training.feed import Uploads
 from jaxsurg.training.hosts import Hosts
+from jaxsurg.training.inference import Predictor
 from jaxsurg.training.logging import TensorBoardLog, curves_of
 from jaxsurg.training.loop import Loop, who
 from jaxsurg.training.optimiser import without_untrained_weights
+from jaxsurg.training.programs import Programs
 from jaxsurg.training.stage import Member, Stage
 from jaxsurg.training.step import Carry, Stepper
 from jaxsurg.training.variables import Variables, merged
@@ -48,6 +52,12 @@ class Engine:
     """Whether the run's outputs replace files that were edited, or that jaxsurg did not write."""
     diverged: dict[str, str] = field(default_factory=dict)
     """The names of members whose loss turned non-finite, each with where it did."""
+    programs: Programs = field(default_factory=Programs)
+    uploads: Uploads = field(default_factory=Uploads)
+
+    @property
+    def devices(self) -> Devices:
+        return self.target or jax.local_devices()
 
     def weights_file(self, member: Member, stage: str) -> Path:
         return self.folder / member.name / f"{stage}.safetensors"
@@ -67,6 +77,17 @@ class Engine:
         key = stage.cache_key(member)
         return self.cache.original(self.cache.entry("stages", key, ".safetensors")) if key else None
 
+    def has_weights(self, stage: Stage, member: Member) -> bool:
+        """Whether the run or the cache has what this stage would train."""
+        cached = self._cached_file(stage, member)
+        return self.weights_file(member, stage.name).exists() or (cached is not None and cached.exists())
+
+    def stand_ins(self, stage: Stage, members: Sequence[Member]) -> list[Member]:
+        """As many members as a stage's layout is chosen for. That does not depend on how many are left to train."""
+        if stage.stacked:
+            return [members[0]] * (self.planned or len(members))
+        return [members[0]] * len({stage.cache_key(member) or member.name for member in members})
+
     def _is_trained(self, stage: Stage, member: Member) -> bool:
         if not (file := self.weights_file(member, stage.name)).exists():
             if not ((cached := self._cached_file(stage, member)) and cached.exists()):
@@ -84,9 +105,12 @@ class Engine:
         # Members of different runs may be one and the same in this stage. The others then find it in the cache.
         firsts = {key: member for member, key in reversed(keys.items())}
         pending = [member for member in pending if firsts[keys[member]] == member]
-        if mine := self.hosts.share(pending) if stage.stacked else pending:
+        planned = len(self.stand_ins(stage, members))
+        # Hosts share a large model's batch only if there are too few members to go round.
+        shared = not stage.stacked and planned < self.hosts.count
+        if mine := pending if shared else self.hosts.share(pending):
             with memory.advising(f"training the {stage.name} stage", stage.out_of_memory_hint):
-                self._train(stage, stores, mine, math.ceil((self.planned or len(members)) / self.hosts.count))
+                self._train(stage, stores, mine, math.ceil(planned / self.hosts.count), shared)
         for each in self.hosts.gather(self.diverged):
             self.diverged |= each
         self.diverged |= {m.name: why for m, key in keys.items() if (why := self.diverged.get(firsts[key].name))}
@@ -94,35 +118,55 @@ class Engine:
             self.hosts.from_lead(lambda: [self._is_trained(stage, member) for member in copies])
         return [member for member in members if member.name not in self.diverged]
 
-    def _train(self, stage: Stage, stores: Mapping[str, Store], members: Sequence[Member], planned: int) -> None:
+    def _train(
+        self, stage: Stage, stores: Mapping[str, Store], members: Sequence[Member], planned: int, shared: bool
+    ) -> None:
+        """If `shared`, all hosts train each member together."""
         saved = {member: self._checkpoints(stage, member) for member in members}
         newest = {member: checkpoints.newest(self.log) for member, checkpoints in saved.items()}
-        if not stage.stacked:
+        if shared:
             steps = [step for step, _ in newest.values()]
             self.hosts.require_same(steps, f"The hosts see different checkpoints in {self.folder}. Try again.")
-        alike: dict[tuple[int, int], list[Member]] = defaultdict(list)
-        for member in members:
-            alike[newest[member][0], stage.steps(member)].append(member)
         with self.log.timing("compiling"):
             stepper = memory.make_stepper(
-                stage, stores, [members[0]] * planned, self.stack, hosts=self.hosts, target=self.target
+                stage,
+                stores,
+                [members[0]] * planned,
+                self.stack,
+                hosts=self.hosts if shared else None,
+                target=self.target,
+                programs=self.programs,
+                uploads=self.uploads,
             )
-        loop, size = Loop(stepper, self.log, self.hosts, self.checkpoint_s, self.board), stepper.layout.members
-        for (start, total), group in alike.items():
-            for stack in (group[at : at + size] for at in range(0, len(group), size)):
+        loop, layout = Loop(stepper, self.log, self.hosts, self.checkpoint_s, self.board, shared), stepper.layout
+        alike: dict[tuple[int, int], list[Member]] = defaultdict(list)
+        for member in members:
+            alike[newest[member][0], stage.steps(member) if layout.in_lockstep else 0].append(member)
+        stacks = [
+            group[at : at + layout.members] for group in alike.values() for at in range(0, len(group), layout.members)
+        ]
+
+        # One stack's weights are written while the next one trains.
+        with ThreadPoolExecutor(1) as writer:
+            writing: list[Future] = []
+            for stack in stacks:
+                start, total = newest[stack[0]][0], max(map(stage.steps, stack))
                 if start:
                     self.log.say(f"Resuming {stage.name} of {who(stack)} at step {start} of {total}.")
                 carry = _restored(stepper, {m: newest.pop(m)[1] for m in stack}) if start else stepper.init(stack)
                 if start < total:
                     carry = loop.run({member: saved[member] for member in stack}, carry, start)
+                if not stage.zeroes_untrained_weights:
+                    carry = carry._replace(state=carry.state._replace(optimisers=[]))  # They need not be fetched.
+                for future in writing:
+                    future.result()
                 if loop.writes:
-                    for member, tree in zip(stack, stepper.layout.split(carry)):
-                        self._finish(stage, member, tree)
-                        saved[member].delete()
+                    writing = [writer.submit(self._finish, stage, *each) for each in zip(stack, layout.split(carry))]
+                del carry
                 if self.board:
                     self.board.close()
-                if not stage.stacked:
-                    self.hosts.wait()
+            for future in writing:
+                future.result()
 
     def _finish(self, stage: Stage, member: Member, carry: Carry) -> None:
         curves, file = curves_of(carry), self.weights_file(member, stage.name)
@@ -131,11 +175,24 @@ class Engine:
             step = min([*bad, int(carry.step)])
             self.diverged[member.name] = f"the loss of the {stage.name} stage turned non-finite by step {step}"
             self.log.say(f"{member.name} diverged: {self.diverged[member.name]}.")
+            self._checkpoints(stage, member).delete()
             return
         variables = without_untrained_weights(carry.state) if stage.zeroes_untrained_weights else carry.state.variables
         save_variables(file, variables, curves)
         if cached := self._cached_file(stage, member):
             copy(file, cached)
+        self._checkpoints(stage, member).delete()
+
+
+def predictor_on(
+    engine: Engine | None, name: str, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log
+) -> Predictor:
+    """A predictor on an engine's devices, which shares its programs and uploads, or else one that stands alone."""
+    if engine is None:
+        return Predictor(function, stores, per_device, log)
+    return Predictor(
+        function, stores, per_device, log, engine.target, name=name, programs=engine.programs, uploads=engine.uploads
+    )
 
 
 def _restored(stepper: Stepper, leaves: Mapping[Member, list[np.ndarray]]) -> Carry:

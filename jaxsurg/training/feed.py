@@ -1,7 +1,7 @@
 """Getting the rows of a batch to the devices."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 
 import jax
@@ -45,11 +45,47 @@ def _upload(store: Store, layout: Layout) -> jax.Array:
     return array
 
 
+class Uploads:
+    """The stores of files that are on the devices, so that training and then extracting features upload frames once."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[tuple, jax.Array] = {}
+
+    def holds(self, store: Store, layout: Layout) -> bool:
+        return (store.files, layout.common) in self._arrays
+
+    def get(self, store: Store, layout: Layout) -> jax.Array:
+        if store.files is None:
+            return _upload(store, layout)
+        if not self.holds(store, layout):
+            # Another layout may use the same devices, and then nothing is copied from the host.
+            held = [self._arrays.pop(key) for key in list(self._arrays) if key[0] == store.files]
+            array = jax.device_put(held[0], layout.common) if held and held[0].is_fully_addressable else None
+            self._arrays[store.files, layout.common] = _upload(store, layout) if array is None else array
+        return self._arrays[store.files, layout.common]
+
+    def keep_only(self, stores: Iterable[Store]) -> None:
+        kept = {store.files for store in stores}
+        self._arrays = {key: array for key, array in self._arrays.items() if key[0] in kept}
+
+    def bytes_of(self, stores: Iterable[Store]) -> int:
+        """The memory that these stores take on a device already."""
+        held = {files for files, _ in self._arrays}
+        return sum(resident_bytes(store) for store in stores if store.files in held)
+
+
+def fetch_rows(row_shapes: Mapping[str, tuple[int, ...]], batch: Batch, resident: Mapping[str, jax.Array]) -> Batch:
+    """Replaces the row numbers of the resident stores by their rows."""
+    return batch | {name: x[batch[name]].reshape(*batch[name].shape, *row_shapes[name]) for name, x in resident.items()}
+
+
 class Feed:
     """Stores that fit in `budget` bytes stay on every device, and only row numbers travel. The rest are streamed."""
 
-    def __init__(self, stores: Mapping[str, Store], layout: Layout, budget: int) -> None:
-        self.stores, self._layout = stores, layout
+    def __init__(
+        self, stores: Mapping[str, Store], layout: Layout, budget: int, uploads: Uploads | None = None
+    ) -> None:
+        self.stores, self._layout, self._uploads = stores, layout, uploads or Uploads()
         self.resident_shapes: dict[str, jax.ShapeDtypeStruct] = {}
         """Those of `resident`, which are known before anything is uploaded."""
         for name, store in sorted(stores.items(), key=lambda item: item[1].nbytes):
@@ -57,21 +93,20 @@ class Feed:
                 budget -= resident_bytes(store)
                 shape = jax.ShapeDtypeStruct(_flat_shape(store), store.dtype, sharding=layout.common)
                 self.resident_shapes[name] = shape
+        self.streamed = {name: store for name, store in stores.items() if name not in self.resident_shapes}
+        self.on_device = partial(fetch_rows, {name: store.shape[1:] for name, store in stores.items()})
+        """It does not refer to the feed, so a program that holds it keeps nothing on the devices."""
 
     @cached_property
     def resident(self) -> dict[str, jax.Array]:
         """The stores that stay on the devices. They are uploaded at first use."""
-        return {name: _upload(self.stores[name], self._layout) for name in self.resident_shapes}
+        return {name: self._uploads.get(self.stores[name], self._layout) for name in self.resident_shapes}
 
     def on_host(self, batch: Batch) -> Batch:
         """Replaces the row numbers of the streamed stores by their rows."""
-        streamed = [name for name in self.stores if name not in self.resident_shapes]
-        return batch | {name: self.stores[name].take(batch[name]) for name in streamed}
+        return batch | {name: store.take(batch[name]) for name, store in self.streamed.items()}
 
-    def on_device(self, batch: Batch, resident: Mapping[str, jax.Array]) -> Batch:
-        """Replaces the row numbers of the resident stores by their rows."""
-        rows = {
-            name: array[batch[name]].reshape(*batch[name].shape, *self.stores[name].shape[1:])
-            for name, array in resident.items()
-        }
-        return batch | rows
+    def blank_on_host(self, batch: Batch) -> Batch:
+        """The shapes that `on_host` gives, without reading a row."""
+        shapes = {name: (*batch[name].shape, *store.shape[1:]) for name, store in self.streamed.items()}
+        return batch | {name: np.broadcast_to(np.zeros((), self.stores[name].dtype), shapes[name]) for name in shapes}

@@ -13,9 +13,10 @@ import numpy as np
 from jaxsurg.data.store import Store, prefetched
 from jaxsurg.progress import Log
 from jaxsurg.training.devices import Devices, inference_compiler_options
-from jaxsurg.training.feed import Feed
+from jaxsurg.training.feed import Feed, Uploads
 from jaxsurg.training.layout import AXIS, DataParallel
 from jaxsurg.training.memory import resident_budget
+from jaxsurg.training.programs import Program, Programs
 from jaxsurg.training.stage import Batch
 from jaxsurg.training.variables import Variables
 
@@ -34,15 +35,24 @@ class Predictor:
     """
 
     def __init__(
-        self, function: Callable, stores: Mapping[str, Store], per_device: int, log: Log, target: Devices | None = None
+        self,
+        function: Callable,
+        stores: Mapping[str, Store],
+        per_device: int,
+        log: Log,
+        target: Devices | None = None,
+        *,
+        name: str = "",
+        programs: Programs | None = None,
+        uploads: Uploads | None = None,
     ) -> None:
+        """Predictors with the same `name` and `programs` have the same function, and share its compiled forms."""
         self._target, self._log, self.stores = target or jax.local_devices(), log, stores
+        self._name, self._programs, self._uploads = name, programs or Programs(), uploads or Uploads()
         self.size = per_device * len(self._target)
         self.layout = DataParallel(self.size, self._target)
         self._jitted = self._on_each_device(function)
-        self.lowered: Any = None
-        self._compiled: Any = None
-        self._shapes: Any = None
+        self.last_program: Program | None = None
 
     def _on_each_device(self, function: Callable) -> Any:
         """`function(common, batch)`, where each device has all of `common` and its own part of `batch`."""
@@ -53,19 +63,22 @@ class Predictor:
 
     @cached_property
     def _feed(self) -> Feed:
-        return Feed(self.stores, self.layout, resident_budget(self._target))
+        budget = resident_budget(self._target) + self._uploads.bytes_of(self.stores.values())
+        return Feed(self.stores, self.layout, budget, self._uploads)
 
     @cached_property
     def _fetch(self) -> Any:
-        feed = self._feed  # Referring to `self` would make a cycle, and keep the stores on the devices after their use.
-        return self._on_each_device(lambda resident, batch: feed.on_device(batch, resident))
+        fetch = self._feed.on_device  # Referring to `self` would make a cycle, and keep the stores on the devices.
+        return self._on_each_device(lambda resident, batch: fetch(batch, resident))
 
-    def trace(self, weights: Variables, rows: Batch) -> Any:
-        """The program that it runs on these weights and rows. Only their shapes are used, and no device is."""
-        first_row = Feed(self.stores, self.layout, 0).on_host({name: x[:1] for name, x in rows.items()})
-        batch = {name: np.broadcast_to(x, (self.size, *x.shape[1:])) for name, x in first_row.items()}
-        layout = self.layout
-        return self._jitted.trace(layout.abstract(weights, layout.common), layout.abstract(batch, layout.batch))
+    def _program(self, weights: Variables, batch: Batch) -> Program:
+        shapes = self.layout.abstract(weights, self.layout.common), self.layout.abstract(batch, self.layout.batch)
+        return self._programs.get(self._name, self._jitted, shapes, inference_compiler_options(self._target))
+
+    def program(self, weights: Variables, rows: Batch) -> Program:
+        """The one that it runs on these weights and rows. Only their shapes are used, and no device is."""
+        one_batch = {name: np.broadcast_to(x[:1], (self.size, *x.shape[1:])) for name, x in rows.items()}
+        return self._program(weights, Feed(self.stores, self.layout, 0).blank_on_host(one_batch))
 
     def reading(self, stores: Mapping[str, Store]) -> Self:
         """From now on it streams these stores, through the same program."""
@@ -83,21 +96,18 @@ class Predictor:
         return jax.device_put(self._feed.on_host(batch), self.layout.batch)
 
     def apply(self, weights: Variables, batch: Batch) -> Any:
-        if self._compiled is None:
-            with self._log.timing("compiling"):
-                self.lowered = self._jitted.lower(weights, batch)
-                self._compiled = self.lowered.compile(inference_compiler_options(self._target))
-        return self._compiled(weights, batch)
+        if self.last_program is None:
+            self.last_program = self._program(weights, batch)
+        with self._log.timing("compiling"):
+            compiled = self.last_program.compiled
+        return compiled(weights, batch)
 
     def __call__(
         self, weights: Variables, rows: Batch, change: Callable[[Batch], Batch] | None = None
     ) -> Iterator[Any]:
         """The outputs for `rows` as host arrays, a batch at a time. `change` is done to a batch on the devices."""
         weights, count = self.place(weights), row_count(rows)
-        # Members that separate commands trained may be padded to different numbers of classes.
-        shapes = jax.tree.map(np.shape, weights), {name: store.dtype for name, store in self.stores.items()}
-        if shapes != self._shapes:
-            self._compiled, self._shapes = None, shapes
+        self.last_program = None  # Members that separate commands trained may have different numbers of classes.
         resident = self._feed.resident
         numbers, running = math.ceil(count / self.size), deque[tuple[int, Any]]()
         with prefetched(lambda number: self.batch(rows, number), 0, numbers) as batches:

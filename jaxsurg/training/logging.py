@@ -28,17 +28,16 @@ class LossWatch:
         self.losses: dict[int, float] = {}
         """The mean loss between the last two looks, by place in the stack, where it is known and finite."""
 
-    def look(self, step: int, sums: jax.Array) -> int:
-        """Takes the sums after `step`, reads those of the look before, and returns how many steps that adds."""
+    def look(self, step: int, sums: jax.Array) -> None:
+        """Takes the sums after `step`, and reads those of the look before."""
         pending, self._pending = self._pending, (step, sums)
         if pending is None or pending[0] == self.step:
-            return 0
+            return
         steps, read = pending[0] - self.step, np.atleast_1d(jax.device_get(pending[1]))[: len(self._sums)]
         self.alive = bool(np.isfinite(read).any())
         known = np.flatnonzero(np.isfinite(read) & np.isfinite(self._sums))
         self.losses = {int(place): (read[place] - self._sums[place]) / steps for place in known}
         self.step, self._sums = pending[0], read
-        return steps
 
 
 class TensorBoardLog:

@@ -4,18 +4,19 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import jax
 import numpy as np
 
-from jaxsurg.data.store import prefetched
+from jaxsurg.data.store import PREFETCHED, prefetched
 from jaxsurg.errors import Terminated
 from jaxsurg.progress import Log
 from jaxsurg.training import stopping
 from jaxsurg.training.checkpoints import Checkpoints
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.logging import LossWatch, TensorBoardLog
-from jaxsurg.training.stage import Member
+from jaxsurg.training.stage import Batch, Member
 from jaxsurg.training.step import Carry, Stepper
 
 LOOK_EVERY = 10
@@ -33,14 +34,15 @@ class Loop:
     hosts: Hosts
     checkpoint_s: float
     board: TensorBoardLog | None
+    hosts_share_batch: bool = False
 
     @property
     def writes(self) -> bool:
-        """Each host keeps the members that it stacks, and the first keeps one that all train."""
-        return self.stepper.stage.stacked or self.hosts.leads
+        """Each host keeps its own members, and the first keeps one that all train."""
+        return not self.hosts_share_batch or self.hosts.leads
 
     def _must_stop(self, reasons: list[BaseException], looking: bool) -> bool:
-        if self.stepper.stage.stacked or self.hosts.count == 1:
+        if not self.hosts_share_batch:
             reasons += filter(None, [self.hosts.failure()] if looking else [])
             return bool(reasons)
         # Hosts that share a batch stop at one step, or the others would wait in a collective.
@@ -52,53 +54,65 @@ class Loop:
         """Trains to the last step, or until every member has diverged."""
         stepper, members, log = self.stepper, list(saved), self.log
         stage, watch, saved_at = stepper.stage, LossWatch(start, len(members)), time.monotonic()
-        steps, items = stage.steps(members[0]), stage.items * len(members)
+        totals, per_call = np.array([stage.steps(member) for member in members]), stepper.steps_per_call
+        steps = int(totals.max())
+        # Calls end at multiples of their length, so that a resumed run looks at the same steps.
+        calls = list(pairwise([start, *range((start // per_call + 1) * per_call, steps, per_call), steps]))
+
+        def items_until(step: int) -> int:
+            return stage.items * int(np.minimum(totals, step).sum())
+
+        def draw(call: int) -> Batch:
+            first, end = calls[call]
+            return stepper.batch(members, first, end - first)
+
         saving: list[Future] = []
         with (
             stopping.deferred() as reasons,
             ThreadPoolExecutor(1) as writer,
             log.timing("computing"),
-            log.bar(f"Training {stage.name} of {who(members)}", (steps - start) * items, stage.unit) as advance,
-            prefetched(lambda step: stepper.batch(members, step), start, steps) as batches,
+            log.bar(
+                f"Training {stage.name} of {who(members)}", items_until(steps) - items_until(start), stage.unit
+            ) as advance,
+            prefetched(draw, 0, len(calls), PREFETCHED if per_call == 1 else 2) as batches,
         ):
 
             def look(done: int, sums: jax.Array) -> None:
-                gained = watch.look(done, sums)
-                advance(gained * items, f"loss {np.mean(list(watch.losses.values())):.3f}" if watch.losses else "")
-                for place, loss in watch.losses.items():
+                before = watch.step
+                watch.look(done, sums)
+                losses = {place: loss for place, loss in watch.losses.items() if watch.step <= totals[place]}
+                note = f"loss {np.mean(list(losses.values())):.3f}" if losses else ""
+                advance(items_until(watch.step) - items_until(before), note)
+                for place, loss in losses.items():
                     if self.board and self.writes:
                         self.board.scalar(members[place].name, f"{stage.name}/loss", watch.step, loss)
 
-            def save(done: int, carry: Carry) -> None:
+            def save(carry: Carry) -> None:
                 if self.writes:
                     for checkpoints, tree in zip(saved.values(), stepper.layout.split(carry)):
-                        saving.append(writer.submit(checkpoints.save, done, jax.tree.leaves(tree)))
+                        saving.append(writer.submit(checkpoints.save, int(tree.step), jax.tree.leaves(tree)))
 
-            done = start
-            while True:
-                # Calls end at multiples of their length, so that none runs past a look.
-                count = min(stepper.steps_per_call - done % stepper.steps_per_call, steps - done)
+            for first, done in calls:
                 with log.timing("waiting for input"):
-                    drawn = [next(batches) for _ in range(count)]
-                carry, losses = stepper.step(carry, *drawn)
-                done += count
-                if looking := done % LOOK_EVERY == 0:
+                    drawn = next(batches)
+                carry, losses = stepper.step(carry, drawn, done - first)
+                if looking := per_call > 1 or done % LOOK_EVERY == 0:
                     look(done, losses)
                 if not watch.alive or done == steps:
                     break
                 if self._must_stop(reasons, looking):
                     log.say(f"Stopping. Saving {stage.name} of {who(members)} at step {done} of {steps}.")
-                    save(done, carry)
+                    save(carry)
                     break
                 while saving and saving[0].done():
                     saving.pop(0).result()
                 if not saving and time.monotonic() - saved_at > self.checkpoint_s:
-                    save(done, carry)
+                    save(carry)
                     saved_at = time.monotonic()
             for _ in range(2):  # The watch reads one look late.
                 look(done, losses)
             if reasons and done == steps:
-                save(done, carry)
+                save(carry)
             for future in saving:
                 future.result()
         return carry

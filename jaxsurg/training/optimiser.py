@@ -80,7 +80,7 @@ class State(NamedTuple):
     """What the loss is multiplied by, so that small gradients do not round to zero. Only float16 needs it."""
 
 
-def _split(params: Mapping[str, Any], groups: Sequence[ParameterGroup]) -> list[dict[str, Array]]:
+def trained_parameters(params: Mapping[str, Any], groups: Sequence[ParameterGroup]) -> list[dict[str, Array]]:
     """Each group's parameters, by path."""
     remaining, parts = flatten_dict(params, sep="/"), []
     for group in groups:
@@ -93,7 +93,7 @@ def _with_params(variables: Variables, parts: Sequence[Mapping[str, Any]]) -> Va
 
 
 def start(groups: Sequence[ParameterGroup], variables: Variables) -> State:
-    parts = _split(variables["params"], groups)
+    parts = trained_parameters(variables["params"], groups)
     return State(variables, [group.transformation(variables, 0.0).init(part) for group, part in zip(groups, parts)])
 
 
@@ -121,7 +121,7 @@ def minimise(
     loss: Callable[[Variables], Loss], groups: Sequence[ParameterGroup], state: State, progress: Array | float
 ) -> tuple[State, dict[str, Array]]:
     """One step of each group's optimiser. Also returns the loss's scalars."""
-    trained = _split(state.variables["params"], groups)
+    trained = trained_parameters(state.variables["params"], groups)
 
     def value_of(parts: list[dict[str, Array]]) -> tuple[Array, Loss]:
         result = loss(_with_params(state.variables, parts))

@@ -1,6 +1,7 @@
 """What the engine trains: members, and the stages that each goes through."""
 
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +43,17 @@ class Member:
         return np.random.default_rng([self.seed, zlib.crc32(f"{self.fold.name}/{purpose}".encode()), index])
 
 
+class Sampler(ABC):
+    """A stage's `sample` that can draw the batches of many steps in one call, which matters where steps are short."""
+
+    @abstractmethod
+    def many(self, member: Member, steps: np.ndarray) -> Batch:
+        """Arrays of (batch, step, ...)."""
+
+    def __call__(self, member: Member, step: int) -> Batch:
+        return {name: x[:, 0] for name, x in self.many(member, np.array([step])).items()}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Stage:
     """One round of training: how to draw a batch, and the loss on it. Both are written for a single member."""
@@ -72,7 +84,7 @@ class Stage:
     dtype: DTypeLike = jnp.float32
     """The type of its activations."""
     stacked: bool = True
-    """Whether members train side by side, as small models do, or one after another with the batch shared out."""
+    """Whether members train side by side, as small models do, or each needs a device or more to itself."""
     zeroes_untrained_weights: bool = False
     """Whether weights that never had a gradient end as 0. A tap that reaches further back than the longest training
     recording would otherwise read a longer recording with its random initial weights."""
@@ -82,3 +94,10 @@ class Stage:
     parameter_count: float = 0.0
     """These two are rough, and serve only to estimate a job's time and disk space."""
     out_of_memory_hint: str = "Try a smaller --stack."
+
+    def sample_many(self, member: Member, steps: np.ndarray) -> Batch:
+        """The batches of some steps, as arrays of (batch, step, ...)."""
+        if isinstance(self.sample, Sampler):
+            return self.sample.many(member, steps)
+        batches = {step: self.sample(member, step) for step in set(steps.tolist())}
+        return {name: np.stack([batches[step][name] for step in steps], 1) for name in batches[steps[0]]}

@@ -1,6 +1,7 @@
 """A stage's compiled programs: initialising straight into shards, and one donated step."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -10,11 +11,13 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxsurg.data.store import Store
+from jaxsurg.data.video.frames import usable_cores
 from jaxsurg.training import optimiser
-from jaxsurg.training.devices import compiler_options, on_cpu
-from jaxsurg.training.feed import Feed
+from jaxsurg.training.devices import compiler_options, on_cpu, quick_options
+from jaxsurg.training.feed import Feed, Uploads
 from jaxsurg.training.layout import Layout
 from jaxsurg.training.optimiser import State
+from jaxsurg.training.programs import Programs
 from jaxsurg.training.stage import Batch, Member, Stage
 from jaxsurg.training.variables import Variables, merged
 
@@ -22,6 +25,11 @@ CURVE_POINTS = 50
 CPU_STEPS_PER_CALL = 10
 """On a CPU, XLA asks the system for fresh scratch memory at each call, and touching that for the first time is a third
 of a large network's step. So one call takes several steps."""
+SHORT_STEPS_PER_CALL = 20
+CALL_BYTES = 2**27
+"""On an accelerator a small model's step is as short as the host's work for a call. So a call takes several steps,
+unless their batches would be larger than this."""
+RANDOM_BITS, KEY_WORDS = "threefry2x32", 2
 
 
 class Carry(NamedTuple):
@@ -43,7 +51,7 @@ def stretch(step: Any, steps: Any) -> Any:
 
 def _init_member(stage: Stage, start: tuple[Variables, Array, Array], *_: None) -> Carry:
     init_inputs, steps, seeds = start
-    variables = merged(stage.init(jax.random.wrap_key_data(seeds[0], impl="threefry2x32")), init_inputs)
+    variables = merged(stage.init(jax.random.wrap_key_data(seeds[0], impl=RANDOM_BITS)), init_inputs)
     state = optimiser.start(stage.groups, variables)
     if stage.dtype == jnp.float16:
         state = state._replace(loss_scale=optimiser.initial_loss_scale())
@@ -51,27 +59,38 @@ def _init_member(stage: Stage, start: tuple[Variables, Array, Array], *_: None) 
     return Carry(state, jnp.zeros((), jnp.int32), steps, seeds[1], sums)
 
 
-def _step_member(
-    stage: Stage, feed: Feed, carry: Carry, batch: Batch, resident: dict[str, Array]
-) -> tuple[Carry, Array]:
-    key = jax.random.fold_in(jax.random.wrap_key_data(carry.seed, impl="threefry2x32"), carry.step)
-    batch, progress = feed.on_device(batch, resident), (carry.step + 0.5) / carry.steps
+def _step_member(stage: Stage, fetch: Callable, carry: Carry, batch: Batch, resident: dict[str, Array]) -> Carry:
+    key = jax.random.fold_in(jax.random.wrap_key_data(carry.seed, impl=RANDOM_BITS), carry.step)
+    batch, progress = fetch(batch, resident), (carry.step + 0.5) / carry.steps
     state, scalars = optimiser.minimise(lambda x: stage.loss(x, batch, key), stage.groups, carry.state, progress)
     sums = {name: x.at[stretch(carry.step, carry.steps)].add(scalars[name]) for name, x in carry.sums.items()}
-    return carry._replace(state=state, step=carry.step + 1, sums=sums), sums["loss"].sum()
+    return carry._replace(state=state, step=carry.step + 1, sums=sums)
 
 
-def _take_steps(step: Callable, carry: Carry, batches: list[Batch], count: Array, resident: dict[str, Array]) -> Any:
-    """A step on each of the first `count` batches."""
-    if len(batches) == 1:
-        return step(carry, batches[0], resident)
-    stacked = jax.tree.map(lambda *each: jnp.stack(each), *batches)
+def _take_steps(step: Callable, layout: Layout, carry: Carry, batches: Batch, common: tuple) -> tuple[Carry, Array]:
+    """One member's steps on the first `count` of its batches, which are arrays of (batch, step, ...)."""
+    count, resident = common
 
-    def next_step(number: Array, carry: Carry) -> Carry:
-        return step(carry, jax.tree.map(lambda x: x[number], stacked), resident)[0]
+    def next_step(number: Array | int, carry: Carry) -> Carry:
+        return step(carry, {name: x[:, number] for name, x in batches.items()}, resident)
 
-    carry = jax.lax.fori_loop(0, count, next_step, carry)
-    return carry, carry.sums["loss"].sum(-1)
+    if layout.members == 1 and next(iter(batches.values())).shape[1] == 1:
+        carry = next_step(0, carry)
+    elif layout.in_lockstep:
+        carry = jax.lax.fori_loop(0, count, next_step, carry)
+    else:
+        # A member that has taken all its steps waits for those on the other devices.
+        carry = jax.lax.fori_loop(0, jnp.minimum(count, carry.steps - carry.step), next_step, carry)
+    return carry, carry.sums["loss"].sum()
+
+
+def _steps_per_call(stage: Stage, feed: Feed, layout: Layout, example: Member) -> int:
+    if on_cpu(layout.mesh.local_devices):
+        return CPU_STEPS_PER_CALL
+    if not stage.stacked:
+        return 1
+    step_bytes = sum(x.nbytes for x in feed.blank_on_host(stage.sample(example, 0)).values()) * layout.members
+    return min(max(CALL_BYTES // step_bytes, 1), SHORT_STEPS_PER_CALL)
 
 
 class Stepper:
@@ -80,37 +99,55 @@ class Stepper:
     Tracing and compiling need only shapes, so the layout's devices may be ones that this machine does not have.
     """
 
-    def __init__(self, stage: Stage, stores: Mapping[str, Store], layout: Layout, example: Member, budget: int) -> None:
-        self.stage, self.layout, self.feed = stage, layout, Feed(stores, layout, budget)
+    def __init__(
+        self,
+        stage: Stage,
+        stores: Mapping[str, Store],
+        layout: Layout,
+        example: Member,
+        budget: int,
+        programs: Programs | None = None,
+        uploads: Uploads | None = None,
+    ) -> None:
+        self.stage, self.layout, self.feed = stage, layout, Feed(stores, layout, budget, uploads)
+        self.steps_per_call = _steps_per_call(stage, self.feed, layout, example)
+        self._programs, target = programs or Programs(), layout.mesh.local_devices
+
+        init = jax.jit(layout.lift(layout.in_device_order(partial(_init_member, stage))), out_shardings=layout.state)
         start = layout.abstract(self._start([example]), layout.state)
-        batch = layout.abstract(self._host_batch([example], 0), layout.batch)
-        init = jax.jit(layout.lift(partial(_init_member, stage)), out_shardings=layout.state).trace(start, None, None)
-        state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), init.out_info)
-        self._traced_init = init
-        self.blank = state
+        self.init_program = self._programs.get(f"{stage.name}/init", init, (start, None, None), quick_options(target))
+        self.blank = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), self.init_program.traced.out_info
+        )
         """The shapes of what `init` gives."""
-        self._on_cpu = on_cpu(layout.mesh.local_devices)
-        self.steps_per_call = CPU_STEPS_PER_CALL if self._on_cpu else 1
-        count = layout.abstract(np.int32(0), layout.common)
-        step = layout.lift(partial(_step_member, stage, self.feed))
-        self.traced = jax.jit(partial(_take_steps, step), out_shardings=layout.state, donate_argnums=0).trace(
-            state, [batch] * self.steps_per_call, count, self.feed.resident_shapes
+
+        step = layout.in_device_order(partial(_step_member, stage, self.feed.on_device))
+        steps = jax.jit(layout.lift(partial(_take_steps, step, layout)), out_shardings=layout.state, donate_argnums=0)
+        batches = layout.abstract(self.feed.blank_on_host(self._row_numbers([example], 0, 1)), layout.batch)
+        common = layout.abstract(np.int32(0), layout.common), self.feed.resident_shapes
+        self.step_program = self._programs.get(
+            stage.name, steps, (self.blank, batches, common), compiler_options(target)
         )
 
-    @cached_property
-    def _init(self) -> Any:
-        # It runs once, so optimising it would take longer than it saves.
-        return self._traced_init.lower().compile({"xla_backend_optimization_level": 1} if self._on_cpu else None)
+    @property
+    def traced(self) -> Any:
+        return self.step_program.traced
 
     @cached_property
     def compiled(self) -> Any:
-        _ = self._init  # All compiling happens at once, where it is timed.
-        return self.traced.lower().compile(compiler_options(self.layout.mesh.local_devices))
+        self._programs.compile_ahead(self.init_program)
+        compiled = self.step_program.compiled
+        _ = self.init_program.compiled  # All compiling is waited for at once, where it is timed.
+        return compiled
 
     def _start(self, members: Sequence[Member]) -> Any:
-        seeds = (member.rng(self.stage.name).integers(2**32, size=(2, 2), dtype=np.uint32) for member in members)
-        starts = [(self.stage.init_inputs(m), np.int32(self.stage.steps(m)), seed) for m, seed in zip(members, seeds)]
-        return self.layout.join(starts)
+        def start(member: Member) -> tuple:
+            seeds = member.rng(self.stage.name).integers(2**32, size=(2, KEY_WORDS), dtype=np.uint32)
+            return self.stage.init_inputs(member), np.int32(self.stage.steps(member)), seeds
+
+        # Each member's statistics are a pass over its data.
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return self.layout.join(list(pool.map(start, members)))
 
     @cached_property
     def _counts(self) -> dict[int, Array]:
@@ -118,7 +155,7 @@ class Stepper:
         return self.layout.put({n: np.int32(n) for n in range(1, self.steps_per_call + 1)}, self.layout.common)
 
     def init(self, members: Sequence[Member]) -> Carry:
-        return self._init(self.layout.put(self._start(members), self.layout.state), None, None)
+        return self.init_program.compiled(self.layout.put(self._start(members), self.layout.state), None, None)
 
     def restore(self, leaves: Sequence[list[np.ndarray]]) -> Carry:
         """From the arrays of each member's carry. Raises ValueError if they have other shapes than this program's."""
@@ -127,19 +164,21 @@ class Stepper:
             raise ValueError("the shapes differ")
         return self.layout.put(jax.tree.unflatten(structure, joined), self.layout.state)
 
-    def _host_batch(self, members: Sequence[Member], step: int) -> Batch:
-        return self.feed.on_host(self.layout.shard([self.stage.sample(member, step) for member in members]))
+    def _row_numbers(self, members: Sequence[Member], first: int, count: int) -> Batch:
+        """The places that a call leaves unused repeat its last step."""
+        steps = first + np.minimum(np.arange(self.steps_per_call), count - 1)
+        return self.layout.shard([self.stage.sample_many(member, steps) for member in members])
 
-    def batch(self, members: Sequence[Member], step: int) -> Batch:
-        return self.layout.put(self._host_batch(members, step), self.layout.batch)
+    def batch(self, members: Sequence[Member], first: int, count: int = 1) -> Batch:
+        """The batches of `count` steps from `first`, which are at most `steps_per_call`, on the devices."""
+        return self.layout.put(self.feed.on_host(self._row_numbers(members, first, count)), self.layout.batch)
 
-    def step(self, carry: Carry, *batches: Batch) -> tuple[Carry, Array]:
-        """Takes a step on each of up to `steps_per_call` batches, and gives up `carry` for the one after them.
+    def step(self, carry: Carry, batches: Batch, count: int = 1) -> tuple[Carry, Array]:
+        """Takes `count` steps, and gives up `carry` for the one after them.
 
         Also returns the sum of all losses so far, which remembers any NaN.
         """
-        unused = [batches[-1]] * (self.steps_per_call - len(batches))
-        return self.compiled(carry, [*batches, *unused], self._counts[len(batches)], self.feed.resident)
+        return self.compiled(carry, batches, (self._counts[count], self.feed.resident))
 
     def scratch_bytes(self) -> int:
         """What a step needs on each device besides the resident stores."""

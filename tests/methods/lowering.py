@@ -9,6 +9,7 @@ import numpy as np
 
 import jaxsurg
 from jaxsurg.options import override
+from jaxsurg.pipeline.job import Job
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.layout import DataParallel, Stacked
@@ -16,7 +17,7 @@ from jaxsurg.training.step import Stepper
 from jaxsurg.training.weights import save_variables
 
 COLLECTIVES = ("all-gather", "all-reduce", "all-to-all", "collective-permute")
-LOWERED = {}
+LOWERED, REPORTED = {}, set()
 
 
 def report(step, traced, compile_it):
@@ -48,15 +49,17 @@ def fit(engine, stage, stores, members):
 
 
 def apply(predictor, weights, rows):
-    if predictor.lowered is None:
-        predictor.lowered = predictor.trace(weights, rows)
-        report("predict", predictor.lowered, compiling)
-    return ones(predictor.lowered.out_info)
+    program = predictor.program(weights, rows)
+    if program not in REPORTED:
+        REPORTED.add(program)
+        report("predict", program.traced, compiling)
+    return ones(program.traced.out_info)
 
 
 if __name__ == "__main__":
     compiling, jax.default_backend = sys.argv[1] == "compile", lambda: "tpu"
     Engine.fit, Predictor.apply, Predictor.batch = fit, apply, lambda _, rows, __: rows
+    Job.compile_ahead = lambda _: None
     for name, data, out, overrides in json.loads(sys.argv[2]):
         config = jaxsurg.load_config(name)
         config = override(replace(config, data=replace(config.demo().data, calibrate=0.0)), overrides.split())

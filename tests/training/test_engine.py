@@ -128,7 +128,7 @@ def test_the_predictors_program_does_not_depend_on_the_length_of_a_resident_stor
         predictor = Predictor(lambda _, batch: 2 * batch["x"], {"x": store}, 4, log)
         outputs = np.concatenate(list(predictor({}, {"x": np.arange(length)})))
         np.testing.assert_equal(outputs, 2 * normal(length, 2, 3))
-        programs.add(predictor.lowered.as_text())
+        programs.add(predictor.last_program.traced.lower().as_text())
     assert len(programs) == 1
 
 
@@ -146,7 +146,10 @@ def test_kernels_in_a_gpus_order_train_and_are_saved_as_in_the_models_order():
     layout.outputs_first = True
     held = layout.join([state])
     assert held["kernel"].shape == (5, 3, 3, 2)
-    assert_close(layout.split(jax.jit(layout.lift(update))(held, np.ones(2), None))[0], update(state, np.ones(2), None))
+    assert_close(
+        layout.split(jax.jit(layout.lift(layout.in_device_order(update)))(held, np.ones(2), None))[0],
+        update(state, np.ones(2), None),
+    )
 
 
 def test_accumulating_two_batches_is_one_of_twice_the_size():

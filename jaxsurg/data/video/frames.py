@@ -195,6 +195,11 @@ def frame_store(videos: Mapping[str, Video], size: Sequence[int], cache: Cache) 
     return Store({name: v.entry(size, cache) for name, v in videos.items()})
 
 
+def with_share_of_cores(video: Video, share: float) -> Video:
+    """A video that is most of the work gets as much of the machine."""
+    return replace(video, threads=min(max(round(usable_cores() * share), 1), MOST_THREADS))
+
+
 def decode_all(videos: Iterable[Video], size: Sequence[int], cache: Cache, log: Log) -> None:
     """Fills the cache, a video per core. Threads suffice, since FFmpeg works outside the interpreter lock."""
     distinct, stop = {v.key: v for v in videos}.values(), threading.Event()
@@ -210,9 +215,8 @@ def decode_all(videos: Iterable[Video], size: Sequence[int], cache: Cache, log: 
             yield frame
 
     def fill(v: Video, advance: Callable[[int], None]) -> None:
-        # A video that is most of the work gets as much of the machine.
-        v = replace(v, threads=min(max(round(usable_cores() * pending[v] / sum(pending.values())), 1), MOST_THREADS))
-        write_rows(v.entry(size, cache), (pending[v], *size, v.channels), v.dtype, counted(v.frames(size), advance))
+        frames = with_share_of_cores(v, pending[v] / sum(pending.values())).frames(size)
+        write_rows(v.entry(size, cache), (pending[v], *size, v.channels), v.dtype, counted(frames, advance))
         cache.publish(v.entry(size, cache))
 
     with (

@@ -44,6 +44,8 @@ class FramesConfig:
     """Channels of the first layer. Pretrained weights have 64."""
     finetune: bool = True
     """Whether the backbones are trained on each fold, or frozen and shared by all."""
+    frozen_stages: Count = 0
+    """How many of a backbone's first stages, with its stem, stay as they are. The first two are 60% of a step."""
     epochs: Positive = 3.0
     batch: Size = 128
     dropout: Rate = 0.5

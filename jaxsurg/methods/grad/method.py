@@ -16,6 +16,7 @@ from jaxsurg.methods.grad.network import GradNetwork
 from jaxsurg.methods.grad.unused import unused_options
 from jaxsurg.methods.grad.windows import training_window_s
 from jaxsurg.methods.training_data import TrainingData
+from jaxsurg.models.backbones import BACKBONES
 from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.fusion import ACROSS_TIME
 from jaxsurg.models.network import STATISTICS, DataSpec
@@ -90,6 +91,11 @@ class GradConfig(GradOptions, Method):
             yield f"frames.crop is {frames.crop}, more than a side of frames.size {frames.size}."
         if any(side % 4 for side in ((frames.crop,) if frames.crop else frames.size)):
             yield "frames.crop, or frames.size where there is no crop, must be a multiple of 4."
+        stage_count = len(BACKBONES[frames.backbone].layers_by_stage) if frames.backbone in BACKBONES else 0
+        if frames.frozen_stages > max(stage_count - 1, 0):
+            yield f"frames.frozen_stages is at most {max(stage_count - 1, 0)} for {frames.backbone}."
+        if frames.frozen_stages and self.joint.enabled:
+            yield "joint.enabled trains whole backbones, so frames.frozen_stages must be 0."
         if self._has_heads and model.width % model.graph.heads:
             yield f"model.width is {model.width}, which model.graph.heads, {model.graph.heads}, must divide."
         if max(model.video_layers, model.kinematics_layers, model.refine_layers, self.baseline.layers) > 16:

@@ -28,6 +28,9 @@ from jaxsurg.models.network import Inputs, Network, Outputs
 from jaxsurg.models.temporal import LSTM, DilatedTCN, EncoderDecoderTCN
 from jaxsurg.ops import views
 
+TRAINING_SWEEPS = 4
+"""In training on an accelerator, the LSTM remembers about 100 steps, which is further than the TCN beside it sees."""
+
 
 @flax.struct.dataclass
 class GradOutputs(Outputs):
@@ -66,7 +69,9 @@ class NodeEncoder(nn.Module):
             if config.kinematics != "lstm":
                 encoded.append(self._tcn(config.kinematics_layers, train)(x, valid))
             if config.kinematics != "tcn":
-                encoded.append(LSTM(config.width, name="lstm")(x).astype(self.dtype))
+                encoded.append(
+                    LSTM(config.width, TRAINING_SWEEPS if train else None, name="lstm")(x).astype(self.dtype)
+                )
             node = sum(encoded[1:], encoded[0]) / len(encoded)
         return node, Classifier(name="classifier")(node, class_mask)
 
@@ -133,7 +138,9 @@ class GradNetwork(Network):
     @nn.nowrap
     def backbone(self, name: str | None = None) -> Backbone:
         frames = self.config.frames
-        return BACKBONES[frames.backbone](Fraction(64, frames.width), self.dtype, frames.remat, name=name)
+        return BACKBONES[frames.backbone](
+            Fraction(64, frames.width), self.dtype, frames.remat, frozen_stages=frames.frozen_stages, name=name
+        )
 
     # The first stage, on single frames.
 

@@ -17,7 +17,7 @@ from jaxsurg.methods.grad import losses
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.network import GradNetwork
 from jaxsurg.methods.grad.windows import receptive_field, training_window_s
-from jaxsurg.methods.sampling import Epochs, draw_windows
+from jaxsurg.methods.sampling import Epochs, WindowSampler
 from jaxsurg.methods.training_data import TrainingData
 from jaxsurg.models.kinematics_gate import kinematics_limits
 from jaxsurg.models.network import HYPERPARAMETERS, STATISTICS, Inputs
@@ -59,6 +59,14 @@ def _epoch_steps(config: GradOptions, data: TrainingData, frames_per_step: int, 
     return math.ceil(config.frames.epochs * len(data.targets[member.fold].labelled) / frames_per_step)
 
 
+def _trained_layers(network: GradNetwork) -> tuple[str, ...]:
+    """How the paths of the backbones' parameters begin, but for those of the frozen stages."""
+    if not (frozen := network.config.frames.frozen_stages):
+        return ("backbone",)
+    layers = [layer for stage in network.backbone().layers_by_stage[frozen:] for layer in stage]
+    return tuple(f"{backbone}/{layer}" for backbone in network.backbone_names for layer in layers)
+
+
 def frames_stage(network: GradNetwork, data: TrainingData) -> Stage:
     """Fine-tunes the backbones on a fold's labelled frames."""
     config, backbones, encoder = network.config.frames, backbone_setup(network), frame_encoder(network)
@@ -86,7 +94,7 @@ def frames_stage(network: GradNetwork, data: TrainingData) -> Stage:
         reads=("video",),
         sample=sample,
         loss=partial(losses.frame_loss, network),
-        groups=[ParameterGroup(config.optimiser)],
+        groups=[ParameterGroup(config.optimiser, (*_trained_layers(network), "frame_classifier"))],
         steps=partial(_epoch_steps, network.config, data, config.batch),
         init=init,
         init_inputs=lambda member: backbones.pretrained | {STATISTICS: {"class_mask": data.class_mask(member)}},
@@ -140,8 +148,6 @@ def temporal_stage(network: GradNetwork, data: TrainingData) -> Stage:
     """Trains the temporal model of many members at once."""
     config, shapes = network.config, data.timeline.method.input_shapes(network)
     window_s, longest = training_window_s(config), max(np.diff(each.starts).max() for each in data.targets.values())
-    if window_s:
-        longest *= np.exp(config.augment.stretch)
     window, reads = window_steps(window_s, config.data.hz, longest), tuple(shapes)
 
     def steps(member: Member) -> int:
@@ -163,9 +169,7 @@ def temporal_stage(network: GradNetwork, data: TrainingData) -> Stage:
     return Stage(
         name="temporal",
         reads=reads,
-        sample=partial(
-            draw_windows, data, reads=reads, count=config.temporal.batch, window=window, stretch=config.augment.stretch
-        ),
+        sample=WindowSampler(data, reads, config.temporal.batch, window, config.augment.stretch),
         loss=partial(losses.sequence_loss, network),
         groups=[
             ParameterGroup(config.temporal.adversary, ("discriminator",), "temporal.adversary"),
@@ -200,9 +204,7 @@ def joint_stage(network: GradNetwork, data: TrainingData) -> Stage:
         temporal,
         name="joint",
         reads=reads,
-        sample=partial(
-            draw_windows, data, reads=reads, count=config.joint.batch, window=window, stretch=config.augment.stretch
-        ),
+        sample=WindowSampler(data, reads, config.joint.batch, window, config.augment.stretch),
         loss=partial(losses.joint_loss, network),
         groups=[ParameterGroup(config.frames.optimiser, ("backbone",)), *temporal.groups],
         steps=partial(_epoch_steps, config, data, frames_per_step),

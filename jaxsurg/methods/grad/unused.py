@@ -30,7 +30,10 @@ def _by_streams(streams: Sequence[str]) -> Iterator[Unused]:
 
 def _by_stages(config: GradOptions) -> Iterator[Unused]:
     if not config.frames.finetune:
-        yield Unused("frames.epochs frames.batch frames.dropout frames.remat frames.optimiser", "backbones are frozen")
+        yield Unused(
+            "frames.epochs frames.batch frames.dropout frames.remat frames.optimiser frames.frozen_stages",
+            "backbones are frozen",
+        )
     for view, option in (("wavelet", "frames.wavelet"), ("fourier", "frames.fourier_log")):
         if view not in config.frames.views:
             yield Unused(option, f"frames.views has no {view}")

@@ -28,6 +28,8 @@ class Backbone(nn.Module):
     """The most blocks in each of its stages. Pretrained weights need None."""
     early_only: bool = False
     """Whether `train` applies only to the `early_layers`, while the batch norms after them stay frozen."""
+    frozen_stages: int = 0
+    """How many of its first stages, with the stem before them, keep their weights and batch statistics in training."""
 
     takes_clips: ClassVar[bool] = False
     """Whether its input has an axis for time: (batch, time, height, width, channel)."""
@@ -37,6 +39,8 @@ class Backbone(nn.Module):
     """The normalisation of red, green and blue that its pretrained weights expect. These are ImageNet's."""
     early_layers: ClassVar[tuple[str, ...]] = ("",)
     """How the names of the layers begin that adapt first to a new kind of image. By default that is all of them."""
+    layers_by_stage: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    """How the names of each stage's layers begin, if it heeds `frozen_stages`. The stem counts with the first."""
     pretrained: ClassVar[str | None] = None
     """The Hugging Face model that has its usual weights."""
     download_url: ClassVar[str | None] = None

@@ -96,7 +96,9 @@ class StagedBackbone(Backbone):
         block_type = nn.remat(block_type, static_argnums=(2,)) if self.remat else block_type
         for number in range(min(self.depths[stage], self.most_blocks or self.depths[stage])):
             block = block_type(*arguments(number), name=f"stage{stage + 1}.{number}")
-            x = run_block(block, x, train, block.stride, frozen=self.early_only and stage >= 2)
+            x = run_block(
+                block, x, train and stage >= self.frozen_stages, block.stride, frozen=self.early_only and stage >= 2
+            )
         return x
 
 
@@ -111,7 +113,7 @@ class BottleneckBackbone(StagedBackbone):
         chex.assert_rank(clips, 5)
         width, stem_taps = self.channels(64), 5 if self.takes_clips else 1
         stem = ConvNorm((stem_taps, 7, 7, clips.shape[-1], width), partial(conv3d, stride=2), pool=True, name="stem")
-        x = relu(run_block(stem, clips.astype(self.dtype), train, stride=2))
+        x = relu(run_block(stem, clips.astype(self.dtype), train and not self.frozen_stages, stride=2))
 
         def arguments(stage: int, number: int) -> tuple[int, int, int]:
             taps = I3D_TAPS[stage] if self.takes_clips else (1,)
@@ -146,6 +148,7 @@ class ResNet50(BottleneckBackbone):
     """I3D without its taps over time, on single images."""
 
     torch_name = "resnet50"
+    layers_by_stage = ("stem", "stage1"), ("stage2",), ("stage3",), ("stage4",)
     pretrained = "timm/resnet50.a1_in1k"
     flops_per_pixel = 163e3
     parameter_count = 23.5e6

@@ -38,6 +38,7 @@ class ResNet18(Backbone):
     """The sides of its images must be multiples of 4."""
 
     early_layers = ("conv1", "layer1", "layer2")
+    layers_by_stage = ("conv1", "layer1"), ("layer2",), ("layer3",), ("layer4",)
     pretrained = "timm/resnet18.tv_in1k"
     flops_per_pixel = 72e3
     parameter_count = 11.2e6
@@ -52,13 +53,15 @@ class ResNet18(Backbone):
         width = self.channels(64)
         # ReLU commutes with the pool, and after it touches a quarter of the values.
         stem = ConvNorm((7, 7, images.shape[-1], width), stem_conv, pool=True, name="conv1")
-        x = relu(run_block(stem, images.astype(self.dtype), train, stride=2))
+        x = relu(run_block(stem, images.astype(self.dtype), train and not self.frozen_stages, stride=2))
         block_type = nn.remat(BasicBlock, static_argnums=(2,)) if self.remat else BasicBlock
         for stage in range(4):
             for number in range(min(2, self.most_blocks or 2)):
                 stride = 2 if stage > 0 and number == 0 else 1
                 block = block_type(width * 2**stage, stride, name=f"layer{stage + 1}.{number}")
-                x = run_block(block, x, train, stride, frozen=self.early_only and stage >= 2)
+                x = run_block(
+                    block, x, train and stage >= self.frozen_stages, stride, frozen=self.early_only and stage >= 2
+                )
         return x.mean((1, 2), dtype=jnp.float32) if pool else x
 
     @classmethod
