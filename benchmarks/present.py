@@ -29,6 +29,8 @@ def _cells(row: Row) -> list[str]:
     rate = f"{1 / row['per_s']:.0f} s" if row["unit"] == "jobs" else f"{row['per_s']:,.0f} {row['unit']}/s"
     if by_devices := row.get("by_devices"):
         rate += " (" + ", ".join(f"{per_s / by_devices['1']:.2f}x on {n}" for n, per_s in by_devices.items()) + ")"
+    if "host_ms" in row:
+        rate += f" (host {row['host_ms']:.2f} ms a step)"
     failed = [name for name, peer in row["peers"].items() if "error" in peer]
     return [
         row["case"],

@@ -24,8 +24,9 @@ def scan(step: Step, zero: Array, xs: Array) -> Array:
 def sweep(step: Step, zero: Array, xs: Array, sweeps: int | None = None) -> Array:
     """Every state, from all chunks running at once and repeating until each starts where the last one ended.
 
-    After n sweeps the first n chunks are exact, so the worst case takes as many steps in sequence as `scan`. With a fixed
-    number of `sweeps` the host never has to ask whether to go on, and each state sees at least `sweeps` - 1 chunks back.
+    After n sweeps the first n chunks are exact, so the worst case takes as many steps in sequence as `scan`.
+    With a fixed number of `sweeps` the host never has to ask whether to go on, and each state sees at least one chunk
+    fewer than that back.
     """
     steps = len(xs)
     chunks = jnp.pad(xs, [(0, -steps % CHUNK)] + [(0, 0)] * (xs.ndim - 1)).reshape(-1, CHUNK, *xs.shape[1:])

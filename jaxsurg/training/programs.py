@@ -1,5 +1,6 @@
 """Compiled programs, which background threads may trace and compile before they are needed."""
 
+import math
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -42,7 +43,7 @@ class Programs:
     def __init__(self) -> None:
         self._known: dict[Any, Program] = {}
         self._planner = ThreadPoolExecutor(1, "planning")
-        self._compilers = ThreadPoolExecutor(min(usable_cores(), MOST_AT_ONCE), "compiling")
+        self._compilers = ThreadPoolExecutor(min(math.ceil(usable_cores() / 2), MOST_AT_ONCE), "compiling")
         self.is_closed = False
 
     def get(self, name: str, jitted: Any, arguments: tuple, options: Mapping[str, Any]) -> Program:

@@ -13,9 +13,9 @@ from jaxsurg.storage import PARTIAL, on_bucket, read_json, write_json
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.lease import exclusive
 
-OWN_FOLDERS = ("", "truth/", "figures/", "tables/", "fold-*/**/")
+OWN_FOLDERS = ("", "truth/", "figures/", "tables/", "fold-*/**/", "calibration/**/")
 """Where a killed process may have left half a file."""
-REUSED = ("fold-*", "backbone.safetensors", "robustness.json")
+REUSED = ("fold-*", "calibration/fold-*", "backbone.safetensors", "robustness.json")
 """What a run reads instead of writing it again. Its other files are simply replaced, where that is allowed."""
 ELSEWHERE = "Choose another --out, or delete that folder to start again."
 

@@ -15,6 +15,8 @@ from jaxsurg.data.recording import Fold
 from jaxsurg.training.optimiser import Loss, ParameterGroup
 from jaxsurg.training.variables import Variables
 
+CALIBRATION = "calibration"
+"""The folder of a run that holds its calibration models while they train."""
 Batch = dict[str, Any]
 """Arrays whose first axis is the batch. Under the name of a store are row numbers, which the engine fetches."""
 
@@ -35,7 +37,12 @@ class Member:
     @property
     def name(self) -> str:
         """It is also its folder."""
-        parts = [self.run, f"fold-{self.fold.name}", f"seed-{self.seed}", "twin" if self.is_calibration_model else ""]
+        parts = [
+            self.run,
+            CALIBRATION if self.is_calibration_model else "",
+            f"fold-{self.fold.name}",
+            f"seed-{self.seed}",
+        ]
         return "/".join(part for part in parts if part)
 
     def rng(self, purpose: str, index: int = 0) -> np.random.Generator:

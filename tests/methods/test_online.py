@@ -12,11 +12,14 @@ import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.data.cache import Cache
+from jaxsurg.data.checks import check_dataset
+from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Source
 from jaxsurg.data.video.frames import Video
 from jaxsurg.methods.training_data import TrainingData
 from jaxsurg.models.prior import LEAD, TransitionPrior
 from jaxsurg.models.video_gate import VideoQualityGate, video_quality_statistics
+from jaxsurg.pipeline.calibration import calibration_folds
 from tests.helpers import assert_close, normal, probabilities, tiny
 
 
@@ -102,9 +105,9 @@ def test_without_video_it_still_knows_the_steps(run, simulated, trained):
 
 def test_the_temperature_comes_from_training_groups_that_the_twin_never_saw(run):
     found = json.loads((run / "fold-A/seed-0/temperature.json").read_text())
-    assert found["recordings"] in (["B1", "B2"], ["C1", "C2"]) and 0.2 < found["temperature"] != 1
-    assert "Training frames of fold-A/seed-0/twin" in (run / "train.log").read_text()
-    assert not list(run.glob("**/twin/*"))
+    assert found["recordings"] == ["B1", "B2"] and 0.2 < found["temperature"] != 1
+    assert "Training frames of calibration/fold-A-to-B/seed-0" in (run / "train.log").read_text()
+    assert not (run / "calibration").exists()
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -137,11 +140,23 @@ def test_a_calibration_model_that_diverges_makes_the_run_incomplete(simulated, t
     moments = TrainingData.moments
 
     def spoilt(self, member, name):
-        spoils = member.is_calibration_model and member.fold.name == "A"
+        spoils = member.is_calibration_model and member.fold.name == "A-to-B"
         return {key: x * np.float32(np.nan if spoils else 1) for key, x in moments(self, member, name).items()}
 
     monkeypatch.setattr(TrainingData, "moments", spoilt)
     config = tiny("--baseline.width 4 --data.calibrate 0.5", "lstm")
-    found = jaxsurg.cross_validate(config, simulated, tmp_path / "run", folds=["A", "B"], quiet=True, report=False)
-    assert not found["complete"] and found["members"] == ["fold-B/seed-0"]
+    found = jaxsurg.cross_validate(config, simulated, tmp_path / "run", folds=["A", "C"], quiet=True, report=False)
+    assert not found["complete"] and found["members"] == ["fold-C/seed-0"]
     assert found["diverged"]["fold-A/seed-0"].startswith("in its calibration model")
+
+
+@pytest.mark.parametrize(("protocol", "models"), [("leave-one-group-out", 3), ("k-fold", 3), ("all-pairs", 28)])
+def test_folds_share_calibration_models_that_saw_none_of_their_test_groups(tmp_path, cache, protocol, models):
+    config = tiny(f"--data.calibrate 0.3 --data.protocol {protocol}", "kinematics")
+    dataset = open_dataset(jaxsurg.simulate(tmp_path / "pegs", surgeons=8, trials=1, seconds=8, size=(16, 16), fps=1))
+    found = calibration_folds(config, check_dataset(dataset, config.data, cache))
+    assert len(set(found.values())) == models
+    for fold, model in found.items():
+        assert set(model.train) < set(fold.train) and set(fold.train) - set(model.train) <= set(model.test)
+    last = list(found)[-1]
+    assert calibration_folds(config, check_dataset(dataset, config.data, cache, [last.name])) == {last: found[last]}

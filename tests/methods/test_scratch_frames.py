@@ -31,13 +31,13 @@ sys.exit(main(["predict", run, "--video", video, "--cache", cache, "--out", cach
 
 @pytest.fixture
 def predicting(cache):
-    """Starts a prediction, which waits once it has decoded the frames."""
+    """Starts a prediction, which waits once it has decoded the frames. GRAD would store none."""
     started = []
 
     def start(how):
         # The test runner may itself have been started with SIGHUP ignored.
         reset = "import signal\nsignal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
-        arguments = [how, FOLDER / "grad-run", FILES["grad"]["video"], cache.folder]
+        arguments = [how, FOLDER / "sensors", FILES["sensors"]["video"], cache.folder]
         started.append(subprocess.Popen([sys.executable, "-c", reset + PREDICT, *arguments], stdout=subprocess.PIPE))
         assert started[-1].stdout.readline() == b"decoded\n"
         assert list(cache.folder.glob("scratch-*/frames/*.npy"))

@@ -16,6 +16,8 @@ from tests.processes import signalled, succeeds, train
 # Neither the batch of 14 nor the 3 members divide among 4 or 8 devices.
 OPTIONS = "--frames.views fourier --frames.crop None --frames.size 48 64 --frames.batch 14 --frames.epochs 0.7"
 OPTIONS += " --frames.optimiser.learning_rate 1e-5 --folds A B C"
+ONE_FOLD = OPTIONS.replace("A B C", "A")
+"""With fewer members than hosts, the hosts share each batch."""
 
 
 def losses(run, fold):
@@ -23,8 +25,8 @@ def losses(run, fold):
     return curves["frames"]["loss"], curves["temporal"]["loss"]
 
 
-def assert_same_training(run, reference):
-    for fold in "ABC":
+def assert_same_training(run, reference, folds="ABC"):
+    for fold in folds:
         for actual, expected in zip(losses(run, fold), losses(reference, fold)):
             np.testing.assert_allclose(actual[:10], expected[:10], rtol=2e-4)
             np.testing.assert_allclose(actual, expected, rtol=1e-2)
@@ -35,10 +37,12 @@ def batches(folder):
     return {step: np.concatenate(list(map(np.load, sorted(folder.glob(f"{step}-*")))))[:14] for step in steps}
 
 
-def recorded(simulated, folder, hosts, devices):
+def recorded(simulated, folder, hosts, devices, options=""):
     (folder / "batches").mkdir()
     watched = [{"BATCHES": str(folder / "batches")}] * hosts
-    return succeeds(train(simulated, folder / "run", folder / "cache{host}", OPTIONS, hosts, devices, watched))
+    return succeeds(
+        train(simulated, folder / "run", folder / "cache{host}", f"{OPTIONS} {options}", hosts, devices, watched)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +50,13 @@ def reference(simulated, once):
     return once("one-device", lambda folder: recorded(simulated, folder, 1, 1))
 
 
-@pytest.mark.parametrize(("hosts", "devices"), [(1, 8), (2, 2)])
+@pytest.mark.parametrize(("hosts", "devices", "options"), [(1, 8, "--stack 3"), (2, 2, "")])
 @pytest.mark.long
-def test_any_devices_see_the_same_batches_and_give_the_same_losses(simulated, reference, tmp_path, hosts, devices):
-    outputs = recorded(simulated, tmp_path, hosts, devices)
+def test_any_devices_see_the_same_batches_and_give_the_same_losses(
+    simulated, reference, tmp_path, hosts, devices, options
+):
+    """On eight devices each fold has a group of two. Two hosts each take some folds, and share each one's batch."""
+    outputs = recorded(simulated, tmp_path, hosts, devices, options)
     expected = batches(reference / "batches")
     assert len(expected) > 30
     np.testing.assert_equal(batches(tmp_path / "batches"), expected)
@@ -67,7 +74,7 @@ def test_a_run_on_a_bucket_moves_between_two_hosts_and_one(simulated, reference,
         """Each is on fresh machines, and the last host is the one that is signalled."""
         homes = [{"XDG_CACHE_HOME": str(tmp_path / f"{number}-{host}")} for host in range(hosts)]
         homes[-1] |= stop
-        return train(data, f"{bucket}/run", f"{bucket}/cache", OPTIONS, hosts, 2, homes)
+        return train(data, f"{bucket}/run", f"{bucket}/cache", ONE_FOLD, hosts, 2, homes)
 
     data = standin.upload(simulated, f"{bucket}/pegs")
     assert [each.status for each in attempt(0, 2, signalled("frames", 3, signal.SIGTERM))] == [143, 143]
@@ -75,7 +82,7 @@ def test_a_run_on_a_bucket_moves_between_two_hosts_and_one(simulated, reference,
     assert (alone.status, "Decoding" in alone.output) == (130, False)
     assert "Resuming frames of fold-A/seed-0 at step 10 " in alone.output
     assert all("Resuming frames of fold-A/seed-0 at step 20 " in output for output in succeeds(attempt(2, 2, {})))
-    assert_same_training(f"{bucket}/run", reference / "run")
+    assert_same_training(f"{bucket}/run", reference / "run", "A")
 
 
 @pytest.mark.parametrize(("killed", "moment"), [pytest.param(0, "temporal", marks=pytest.mark.slow), (1, "frames")])
@@ -84,7 +91,9 @@ def test_a_killed_host_ends_the_other(simulated, tmp_path, killed, moment):
     """`train` raises if one hangs. The runtime's patience is shortened here, from 45 s."""
     environments = [{"SILENCE_S": "8"}, {"SILENCE_S": "8"}]
     environments[killed] |= signalled(moment, 3, signal.SIGKILL)
-    ended = train(simulated, tmp_path / "run", tmp_path / "cache", OPTIONS, 2, 2, environments)
+    ended = train(
+        simulated, tmp_path / "run", tmp_path / "cache", ONE_FOLD if moment == "frames" else OPTIONS, 2, 2, environments
+    )
     assert ended[killed].status == -signal.SIGKILL
     assert ended[1 - killed].status != 0
     assert not (tmp_path / "run/results.json").exists()
