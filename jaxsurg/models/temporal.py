@@ -13,6 +13,7 @@ from jaxsurg.models.layers import Linear, dropout_factors, uniform
 from jaxsurg.models.streaming import STREAM, is_streaming, with_past
 from jaxsurg.ops import recurrence
 from jaxsurg.ops.conv import conv1d, kernel_shape
+from jaxsurg.ops.fusion import stored_both_ways
 from jaxsurg.ops.lstm import advance, lstm
 from jaxsurg.ops.precision import broadcast_like
 
@@ -47,11 +48,11 @@ class DilatedTCN(nn.Module):
         keep = dropout_factors(self, self.dropout, (len(x), depth, width), self.dtype)
         x = Linear(width, self.dtype, name="input")(x)
         for i, (wide, narrow, bias) in enumerate(weights):
-            x = jnp.where(valid[:, None], x, 0)
+            x = stored_both_ways(jnp.where(valid[:, None], x, 0))
             seen = with_past(self, f"layer{i}", x, 2 << i) if self.causal else x
             hidden = nn.relu(conv1d(seen, wide[:, :, None], 2**i, self.causal) + broadcast_like(bias[0], x))
             x += (hidden @ narrow + broadcast_like(bias[1], x)) * keep[:, i]
-        return x
+        return stored_both_ways(x)
 
 
 class EncoderDecoderTCN(nn.Module):

@@ -17,6 +17,15 @@ def stored_on_cpu(arrays: Any) -> Any:
 
 
 @jax.custom_vjp
+def stored_both_ways(x: Array) -> Array:
+    """`stored_on_cpu` for an array and for its gradient, such as the running sum of residual layers."""
+    return stored_on_cpu(x)
+
+
+stored_both_ways.defvjp(lambda x: (stored_on_cpu(x), None), lambda _, gradient: (stored_on_cpu(gradient),))
+
+
+@jax.custom_vjp
 def relu(x: Array) -> Array:
     """A ReLU whose gradient reads only its output, which the next layer needs in any case."""
     return jnp.maximum(x, 0)

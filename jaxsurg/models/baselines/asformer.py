@@ -12,6 +12,7 @@ from jaxsurg.models.baselines.base import Baseline, register
 from jaxsurg.models.layers import Classifier, FromClasses, Linear, attention, dropout, uniform
 from jaxsurg.models.temporal import dilated_reach
 from jaxsurg.ops.conv import conv1d
+from jaxsurg.ops.fusion import stored_both_ways
 
 
 def _in_blocks(query: Array, key: Array, value: Array, valid: Array, size: int) -> Array:
@@ -42,7 +43,7 @@ class Layer(nn.Module):
             Linear(width // 2, self.dtype)(z) for z in (normed, normed, normed if encoded is None else encoded)
         )
         y += self.weight * Linear(width, self.dtype)(nn.relu(_in_blocks(query, key, value, valid, self.size)))
-        return x + dropout(self, self.dropout, Linear(width, self.dtype)(y))
+        return stored_both_ways(x + dropout(self, self.dropout, Linear(width, self.dtype)(y)))
 
 
 @register("asformer")
