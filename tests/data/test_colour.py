@@ -91,7 +91,7 @@ def test_a_stored_run_or_export_predicts_with_its_own_matrix(tmp_path, cache, lo
     model, files = jaxsurg.load(FOLDER / name), {"video": red_film(tmp_path / "a.mp4", HD, "bt709")}
     with opened(model.folder, model.config, model.members, files, None, {}, cache.folder, log) as timeline:
         (recording,) = timeline.recordings.values()
-        frames = np.load(recording.video.entry(model.config.frame_size, timeline.cache))
+        frames = np.array(list(recording.video.frames(model.config.frame_size)))
     assert frames[0, 4, 4].tolist() == pytest.approx(RED_AS_BT601, abs=4)
 
 
