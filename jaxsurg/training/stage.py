@@ -72,6 +72,7 @@ class Stage:
     sample: Callable[[Member, int], Batch]
     """A member's batch at a step. It may depend on nothing else, so that a run can resume exactly."""
     loss: Callable[[Variables, Batch, PRNGKeyArray], Loss]
+    """It is compiled once for all members, so all that it takes from the data must be in its arguments."""
     groups: Sequence[ParameterGroup]
     """The optimisers. A parameter that is in no group is frozen."""
     steps: Callable[[Member], int]
