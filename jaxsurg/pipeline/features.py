@@ -51,7 +51,7 @@ class Features:
 
     def new_predictor(self, stores: Mapping[str, Store]) -> Predictor:
         function, name = partial(encode, self.network, self.encoder.name), f"encode {self.encoder.name}"
-        per_device = devices.inference_batch(self.encoder.pixels, self._engine and self._engine.target)
+        per_device = devices.inference_batch(self.encoder.pixels, self._engine.target if self._engine else None)
         return predictor_on(self._engine, name, function, stores, per_device, self._log)
 
     @cached_property

@@ -59,9 +59,8 @@ class RecordingPredictor:
         self._windows = self._new_window_predictor()
 
     def _new_window_predictor(self) -> Predictor:
-        per_device = (
-            1 if devices.on_cpu(self._engine and self._engine.target) else self.method.windows_at_once(self._window)
-        )
+        on_cpu = devices.on_cpu(self._engine.target if self._engine else None)
+        per_device = 1 if on_cpu else self.method.windows_at_once(self._window)
         function = partial(_predict_windows, self.network, tuple(self.shapes))
         return predictor_on(self._engine, "windows", function, {}, per_device, self._log)
 

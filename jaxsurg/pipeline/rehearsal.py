@@ -68,7 +68,7 @@ class Rehearsal:
     def _add_blank_features(self, name: str) -> None:
         """Members with the same weights share their files of features, as they will in the job."""
         stage, row = self._stages.get(self._predictor.features[name].encoder.trained_in or ""), self._feature_rows[name]
-        steps, files, arrays = self._data.timeline.steps, {}, {}
+        steps, files, arrays = self._data.timeline.steps, {}, dict[Path, np.ndarray]()
         for member in self._members:
             weights = "frozen" if stage is None else stage.cache_key(member) or member.name
             files[member] = {recording: Path(weights, recording) for recording in steps}
