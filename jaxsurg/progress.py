@@ -39,11 +39,13 @@ class Log:
 
     def _write(self) -> None:
         text, self._unwritten = "".join(self._unwritten), []
+        if not self._file or not text:
+            return
         # The log is for reading along, so a full disk is left for the next result to report.
         with suppress(OSError, InputError):
-            if self._file and text and on_bucket(self._file):
+            if on_bucket(self._file):
                 write_text(self._file, (self._file.read_text("utf-8") if self._file.exists() else "") + text)
-            elif self._file:
+            else:
                 with self._file.open("a", encoding="utf-8") as file:
                     file.write(text)
 

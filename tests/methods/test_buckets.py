@@ -91,3 +91,9 @@ def test_a_live_lease_is_refused_and_a_dead_one_is_taken_over(bucket, log):
 def test_an_unknown_kind_of_url_is_named(simulated):
     with pytest.raises(InputError, match="nothing://a/b cannot be reached"):
         train(simulated, "nothing://a/b")
+
+
+def test_a_log_on_a_bucket_closes_with_nothing_left_to_write(bucket, log):
+    with log.kept_in(file := as_path(f"{bucket}/train.log")):
+        log.say("Written at once.")
+    assert file.read_text().count("Written at once.") == 1

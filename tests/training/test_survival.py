@@ -79,7 +79,7 @@ def test_a_full_disk_is_named_and_loses_no_finished_work(simulated, tmp_path, mo
     """The disk fills after every few files, until the run gets through."""
 
     def fsync(_):
-        if next(files) == 14:
+        if next(files) == 15:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     run, kept = tmp_path / "run", {}
