@@ -1,6 +1,6 @@
 """What a method's stages learn from: labels, stores of inputs, and statistics, all of training recordings alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -73,6 +73,23 @@ class TrainingData:
     def ready_made_features(self, member: Member) -> dict[str, Path]:
         """The dataset's own files of features for a member's fold, by recording."""
         return {name: recording.features[member.fold.name] for name, recording in self.checked.recordings.items()}
+
+    def fill_stores(
+        self,
+        names: Sequence[str],
+        members: Sequence[Member],
+        encoded: Mapping[str, Callable[[], None]],
+        store_of: Callable[[str], Store],
+    ) -> None:
+        """Replaces the stores by those of `names`. `encoded` has a function that adds each encoder's features."""
+        self.stores.clear()
+        for name in names:
+            if name in encoded:
+                encoded[name]()
+            elif name == "features":
+                self.add_features(name, {member: self.ready_made_features(member) for member in members})
+            else:
+                self.stores[name] = store_of(name)
 
     def add_features(
         self, name: str, files: Mapping[Member, Mapping[str, Path]], arrays: Mapping[Path, np.ndarray] | None = None

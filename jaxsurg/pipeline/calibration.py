@@ -5,7 +5,7 @@ Folds share calibration models where they can. One that has seen none of the sur
 predictions of C and D, and the other two folds likewise, so no fold's own test labels have a say.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from jaxsurg.evaluation.calibration import fit_temperature
 from jaxsurg.methods.base import Method
 from jaxsurg.pipeline.job import TEMPERATURE_FILE, Job
 from jaxsurg.storage import files_in, write_json
-from jaxsurg.training.engine import Engine
+from jaxsurg.training.cost import Work
 from jaxsurg.training.stage import Member
 
 
@@ -81,28 +81,47 @@ def _delete(models: Sequence[Member], run: Path) -> None:
                 folder.rmdir()
 
 
-def calibrate(method: Method, data: Checked, members: Sequence[Member], engine: Engine) -> None:
+def _can_calibrate(data: Checked) -> bool:
+    return "features" not in data.streams or not data.dataset.has_features_by_fold
+
+
+def _models(members: Sequence[Member], folds: Mapping[Fold, Fold | None]) -> dict[Member, Member]:
+    """The calibration model of each member that can have one."""
+    return {m: replace(m, fold=fold, is_calibration_model=True) for m in members if (fold := folds[m.fold])}
+
+
+def _job(job: Job, models: Iterable[Member], folds: Mapping[Fold, Fold | None]) -> Job:
+    """The job that trains the calibration models of another."""
+    data = _with_folds(job.data.checked, list(dict.fromkeys(filter(None, folds.values()))))
+    return Job(job.method, data, list(dict.fromkeys(models)), job.engine)
+
+
+def calibration_work(job: Job) -> Iterator[Work]:
+    """What `calibrate` adds to a job's own work."""
+    if job.method.data.calibrate and _can_calibrate(job.data.checked):
+        folds = calibration_folds(job.method, job.data.checked)
+        if models := _models(job.members, folds):
+            yield from _job(job, models.values(), folds).work()
+
+
+def calibrate(main_job: Job) -> None:
     """Writes each member's temperature into its folder, unless the data allows none.
 
     A member whose calibration model diverges counts as diverged itself, so that the run is incomplete.
     """
-    if "features" in data.streams and data.dataset.has_features_by_fold:
+    method, data, members, engine = main_job.method, main_job.data.checked, main_job.members, main_job.engine
+    if not _can_calibrate(data):
         engine.log.say("No temperature is fitted: each fold's ready-made features have seen all its training groups.")
         return
     folds = calibration_folds(method, data)
     if not all(folds.values()):
         engine.log.say("A fold with one labelled training group gets no temperature.")
     done = engine.hosts.from_lead(lambda: [(engine.folder / m.name / TEMPERATURE_FILE).exists() for m in members])
-    model_of = {
-        member: replace(member, fold=fold, is_calibration_model=True)
-        for member, is_done in zip(members, done)
-        if not is_done and (fold := folds[member.fold])
-    }
+    model_of = _models([member for member, is_done in zip(members, done) if not is_done], folds)
     if not model_of:
         return
     engine.log.say("Fitting temperatures, on models that are trained without some training groups.")
-    models = list(dict.fromkeys(model_of.values()))
-    job = Job(method, _with_folds(data, list(dict.fromkeys(filter(None, folds.values())))), models, engine)
+    job = _job(main_job, model_of.values(), folds)
     for model in engine.hosts.share(job.train()):
         predictions = dict(job.predictor.predict([job.stored(model)], model.fold.held_out))
         for member in (member for member in model_of if model_of[member] == model):
@@ -112,8 +131,8 @@ def calibrate(method: Method, data: Checked, members: Sequence[Member], engine: 
             write_json(engine.folder / member.name / TEMPERATURE_FILE, {"temperature": found, "recordings": list(own)})
     engine.hosts.wait()
     if engine.hosts.leads:
-        _delete(models, engine.folder)
-    causes = {model: engine.diverged.pop(model.name) for model in models if model.name in engine.diverged}
+        _delete(job.members, engine.folder)
+    causes = {model: engine.diverged.pop(model.name) for model in job.members if model.name in engine.diverged}
     for member, model in model_of.items():
         if model in causes:
             engine.diverged[member.name] = f"in its calibration model, {causes[model]}"

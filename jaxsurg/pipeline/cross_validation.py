@@ -94,7 +94,7 @@ class Experiment:
             cleanup.callback(engine.programs.close)
             configs = _as_begun(configs, engine)
             config = next(iter(configs.values()))
-            data, members, pending, job = self.plan(configs, engine)
+            data, members, _, job = self.plan(configs, engine)
             hosts.require_same({fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
             cleanup.callback(engine.cache.note_use, data.dataset.path)
             _introduce(data, job, engine)
@@ -121,8 +121,8 @@ class Experiment:
                 if self.profile and hosts.leads:
                     folder = tracing.enter_context(staged(out / "profile"))
                     tracing.enter_context(jax.profiler.trace(folder, create_perfetto_trace=True))
-                if config.data.calibrate and pending:
-                    calibrate(config, data, pending, engine)
+                if config.data.calibrate and job:
+                    calibrate(job)
                 if job:
                     trained = job.train()
                     if config.save_features:

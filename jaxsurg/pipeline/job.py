@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -90,10 +91,8 @@ class Job:
     def feature_files(
         self, name: str, members: Sequence[Member], held_out_only: bool = False
     ) -> dict[Member, dict[str, Path]]:
-        """Each member's files of the input `name`, which an encoder may have to compute. Every host must call it."""
+        """Each member's files of the encoder `name`, which may have to be computed. Every host must call it."""
         wanted = {m: m.fold.held_out if held_out_only else m.fold.train + m.fold.held_out for m in members}
-        if name not in self.predictor.features:
-            return {member: self.data.ready_made_features(member) for member in members}
         files = {member: self.predictor.features[name].files(self.stored(member), wanted[member]) for member in members}
         self.predictor.features[name].free_devices()
         return files
@@ -107,21 +106,19 @@ class Job:
             sharing.decode(self._videos, self.method.frame_size, engine.cache, engine.hosts, engine.log)
             return
         (features,) = self.predictor.features.values()
-        for member in {member.run: member for member in self.members}.values():  # Each run has its own frozen file.
-            features.extract_from_decoder([self.stored(member)])
+        features.extract_from_decoder([self.stored(member) for member in self.members])
 
     def prepared(self, stage: Stage, members: Sequence[Member]) -> Stage:
         """Fills the stores that a stage reads, and returns it ready to fit."""
-        self.data.stores.clear()
-        for name in stage.reads:
-            if name in self.predictor.features or name == "features":
-                self.data.add_features(name, self.feature_files(name, members))
-            else:
-                self.data.stores[name] = self.data.timeline.store(name)
+
+        def add_features(name: str) -> None:
+            self.data.add_features(name, self.feature_files(name, members))
+
+        encoded = {name: partial(add_features, name) for name in self.predictor.features}
+        self.data.fill_stores(stage.reads, members, encoded, self.data.timeline.store)
         if stage.starts_from is None:
             return stage
-        files = {member: self.stored(member).file(stage.starts_from) for member in members}
-        return replace(stage, init=lambda _: {}, init_inputs=lambda member: read_variables(self.method, files[member]))
+        return stage.going_on_from(lambda m: read_variables(self.method, self.stored(m).file(stage.starts_from)))
 
     def train(self) -> list[Member]:
         """Returns the members that did not diverge, with all that `predict` needs of them on every host."""

@@ -4,8 +4,8 @@ A program depends only on shapes. So the job is rehearsed on blank frames and fe
 ready. If a shape turns out otherwise, that program is simply compiled when it is needed.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,7 @@ from jaxsurg.training import memory
 from jaxsurg.training.engine import Engine
 from jaxsurg.training.stage import Member, Stage
 from jaxsurg.training.step import Stepper
-from jaxsurg.training.variables import Variables, merged
-
-
-def blank(shapes: Any) -> Any:
-    """Zeros of some shapes, which take no memory."""
-    return jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), shapes)
+from jaxsurg.training.variables import Variables, blank, merged
 
 
 def _as_read_from_a_file(variables: Variables) -> Variables:
@@ -77,19 +72,14 @@ class Rehearsal:
 
     def _stage(self, stage: Stage) -> None:
         data, members = self._data, self._members
-        data.stores.clear()
-        for name in stage.reads:
-            if name in self._predictor.features:
-                self._add_blank_features(name)
-            elif name == "features":
-                data.add_features(name, {member: data.ready_made_features(member) for member in members})
-            else:
-                data.stores[name] = _blank_store(data.timeline, name)
+        encoded = {name: partial(self._add_blank_features, name) for name in self._predictor.features}
+        data.fill_stores(stage.reads, members, encoded, partial(_blank_store, data.timeline))
         if stage.starts_from is not None:
             earlier = self._variables[stage.starts_from]
-            stage = replace(stage, init=lambda _: {}, init_inputs=lambda _: earlier)
+            stage = stage.going_on_from(lambda _: earlier)
         engine, budget = self._engine, memory.resident_budget(self._engine.target)
-        layout = memory.choose_layout(stage, engine.stand_ins(stage, members), engine.devices, engine.stack)
+        stand_ins = [members[0]] * engine.planned_count(stage, members)
+        layout = memory.choose_layout(stage, stand_ins, engine.devices, engine.stack)
         stepper = Stepper(stage, dict(data.stores), layout, members[0], budget, engine.programs)
         if not all(engine.has_weights(stage, member) for member in members):
             engine.programs.compile_ahead(stepper.init_program, stepper.step_program)
@@ -107,12 +97,12 @@ class Rehearsal:
             for name, features in self._predictor.features.items():
                 if features.encoder.trained_in == stage:
                     self._encoder(name)
-        self._windows(self._feature_rows)
+        self._windows()
         import_module("matplotlib.backends.backend_pdf")  # The report needs it, and it takes a second.
 
-    def _windows(self, feature_rows: Mapping[str, Any]) -> None:
+    def _windows(self) -> None:
         member = self._members[0]
         if recordings := [name for name in member.fold.held_out if name in self._data.timeline.steps]:
             variables = self._variables[self._predictor.method.final_stage]
-            program = self._predictor.window_program(variables, member.fold.name, recordings, feature_rows)
+            program = self._predictor.window_program(variables, member.fold.name, recordings, self._feature_rows)
             self._engine.programs.compile_ahead(program)

@@ -9,6 +9,7 @@ from jaxsurg import options
 from jaxsurg.errors import ConflictError, InputError
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.configs import own_code, to_stored
+from jaxsurg.pipeline.calibration import calibration_work
 from jaxsurg.pipeline.cross_validation import Experiment
 from jaxsurg.progress import Log
 from jaxsurg.storage import digest
@@ -47,10 +48,8 @@ def run_all(experiment: Experiment, configs: Mapping[str, Method], out: Path) ->
 def work_of(experiment: Experiment, configs: Mapping[str, Method], out: Path) -> Iterator[Work]:
     for group in _alike(configs):
         if job := experiment.plan(group, experiment.engine(out))[3]:
-            for each in job.work():
-                yield each
-                if job.method.data.calibrate and each.trains:
-                    yield each._replace(key=f"calibration model of {each.key}", size=0)
+            yield from job.work()
+            yield from calibration_work(job)
 
 
 def estimate(work: list[Work], configs: Mapping[str, Method]) -> dict[str, Any]:

@@ -82,16 +82,18 @@ class Engine:
         cached = self._cached_file(stage, member)
         return self.weights_file(member, stage.name).exists() or (cached is not None and cached.exists())
 
-    def stand_ins(self, stage: Stage, members: Sequence[Member]) -> list[Member]:
-        """As many members as a stage's layout is chosen for. That does not depend on how many are left to train."""
+    def planned_count(self, stage: Stage, members: Sequence[Member]) -> int:
+        """How many members a stage's layout is chosen for. That does not depend on how many are left to train."""
         if stage.stacked:
-            return [members[0]] * (self.planned or len(members))
-        return [members[0]] * len({stage.cache_key(member) or member.name for member in members})
+            return self.planned or len(members)
+        return len({stage.cache_key(member) or member.name for member in members})
 
     def _is_trained(self, stage: Stage, member: Member) -> bool:
-        if not (file := self.weights_file(member, stage.name)).exists():
-            if not ((cached := self._cached_file(stage, member)) and cached.exists()):
-                return False
+        """As `has_weights`, and it brings any that only the cache has into the run."""
+        if not self.has_weights(stage, member):
+            return False
+        file, cached = self.weights_file(member, stage.name), self._cached_file(stage, member)
+        if cached and not file.exists():
             self.log.say(f"{member.name}: the {stage.name} stage is in the cache.")
             copy(cached, file)
         self._checkpoints(stage, member).delete()
@@ -105,7 +107,7 @@ class Engine:
         # Members of different runs may be one and the same in this stage. The others then find it in the cache.
         firsts = {key: member for member, key in reversed(keys.items())}
         pending = [member for member in pending if firsts[keys[member]] == member]
-        planned = len(self.stand_ins(stage, members))
+        planned = self.planned_count(stage, members)
         # Hosts share a large model's batch only if there are too few members to go round.
         shared = not stage.stacked and planned < self.hosts.count
         if mine := pending if shared else self.hosts.share(pending):

@@ -11,6 +11,7 @@ import numpy as np
 from jaxsurg.data.store import Store
 from jaxsurg.training.layout import Layout
 from jaxsurg.training.stage import Batch
+from jaxsurg.training.variables import blank
 
 UPLOAD_BYTES = 2**27
 LANES = 128
@@ -108,5 +109,7 @@ class Feed:
 
     def blank_on_host(self, batch: Batch) -> Batch:
         """The shapes that `on_host` gives, without reading a row."""
-        shapes = {name: (*batch[name].shape, *store.shape[1:]) for name, store in self.streamed.items()}
-        return batch | {name: np.broadcast_to(np.zeros((), self.stores[name].dtype), shapes[name]) for name in shapes}
+        return batch | {
+            name: blank(jax.ShapeDtypeStruct((*batch[name].shape, *store.shape[1:]), store.dtype))
+            for name, store in self.streamed.items()
+        }

@@ -3,7 +3,7 @@
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -102,6 +102,10 @@ class Stage:
     parameter_count: float = 0.0
     """These two are rough, and serve only to estimate a job's time and disk space."""
     out_of_memory_hint: str = "Try a smaller --stack."
+
+    def going_on_from(self, variables_of: Callable[[Member], Variables]) -> "Stage":
+        """The stage with each member's initial variables given in full."""
+        return replace(self, init=lambda _: {}, init_inputs=variables_of)
 
     def sample_many(self, member: Member, steps: np.ndarray) -> Batch:
         """The batches of some steps, as arrays of (batch, step, ...)."""

@@ -29,7 +29,8 @@ SHORT_STEPS_PER_CALL = 20
 CALL_BYTES = 2**27
 """On an accelerator a small model's step is as short as the host's work for a call. So a call takes several steps,
 unless their batches would be larger than this."""
-RANDOM_BITS, KEY_WORDS = "threefry2x32", 2
+GENERATOR = "threefry2x32"
+"""Named, so that JAX's default cannot change a run. Its key is two 32-bit words."""
 
 
 class Carry(NamedTuple):
@@ -51,7 +52,7 @@ def stretch(step: Any, steps: Any) -> Any:
 
 def _init_member(stage: Stage, start: tuple[Variables, Array, Array], *_: None) -> Carry:
     init_inputs, steps, seeds = start
-    variables = merged(stage.init(jax.random.wrap_key_data(seeds[0], impl=RANDOM_BITS)), init_inputs)
+    variables = merged(stage.init(jax.random.wrap_key_data(seeds[0], impl=GENERATOR)), init_inputs)
     state = optimiser.start(stage.groups, variables)
     if stage.dtype == jnp.float16:
         state = state._replace(loss_scale=optimiser.initial_loss_scale())
@@ -60,7 +61,7 @@ def _init_member(stage: Stage, start: tuple[Variables, Array, Array], *_: None) 
 
 
 def _step_member(stage: Stage, fetch: Callable, carry: Carry, batch: Batch, resident: dict[str, Array]) -> Carry:
-    key = jax.random.fold_in(jax.random.wrap_key_data(carry.seed, impl=RANDOM_BITS), carry.step)
+    key = jax.random.fold_in(jax.random.wrap_key_data(carry.seed, impl=GENERATOR), carry.step)
     batch, progress = fetch(batch, resident), (carry.step + 0.5) / carry.steps
     state, scalars = optimiser.minimise(lambda x: stage.loss(x, batch, key), stage.groups, carry.state, progress)
     sums = {name: x.at[stretch(carry.step, carry.steps)].add(scalars[name]) for name, x in carry.sums.items()}
@@ -142,7 +143,7 @@ class Stepper:
 
     def _start(self, members: Sequence[Member]) -> Any:
         def start(member: Member) -> tuple:
-            seeds = member.rng(self.stage.name).integers(2**32, size=(2, KEY_WORDS), dtype=np.uint32)
+            seeds = member.rng(self.stage.name).integers(2**32, size=(2, 2), dtype=np.uint32)
             return self.stage.init_inputs(member), np.int32(self.stage.steps(member)), seeds
 
         # Each member's statistics are a pass over its data.

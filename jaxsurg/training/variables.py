@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax
+import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 Variables = dict[str, Any]
@@ -16,3 +18,8 @@ def merged(*trees: Variables) -> Variables:
 def under(name: str, variables: Variables) -> Variables:
     """A submodule's variables as its parent has them, where the submodule is called `name`."""
     return {collection: {name: tree} for collection, tree in variables.items()}
+
+
+def blank(shapes: Any) -> Any:
+    """Zeros for a tree of shapes and types. They take no memory."""
+    return jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), shapes)

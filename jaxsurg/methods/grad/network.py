@@ -29,7 +29,7 @@ from jaxsurg.models.temporal import LSTM, DilatedTCN, EncoderDecoderTCN
 from jaxsurg.ops import views
 
 TRAINING_SWEEPS = 4
-"""In training on an accelerator, the LSTM remembers about 100 steps, which is further than the TCN sees."""
+"""In training on an accelerator, the LSTM remembers between 96 and 128 steps. In prediction it has no limit."""
 
 
 @flax.struct.dataclass
