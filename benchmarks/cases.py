@@ -61,6 +61,23 @@ def _frame_cases(scale: Scale) -> list[Case]:
     ]
 
 
+def _backbone_cases(scale: Scale) -> list[Case]:
+    """One view through each further backbone of images. Inference is at the size that they are used at."""
+    cases = []
+    for backbone in ("vit", "convnext", "resnet34"):
+        common = f"--frames.backbone {backbone} --frames.views rgb --frames.weights None"
+        for kind, size_of in (("features", "quick" if scale == "quick" else "accelerator"), ("frames", scale)):
+            (height, width), crop = FRAME_SIZES[size_of]
+            batch, overrides = 64 if scale == "accelerator" else 32, f"{common} --frames.size {height} {width}"
+            overrides += f" --frames.crop {crop} --frames.batch {batch}"
+            inference_batch = {"batch": 256 if scale == "accelerator" else 8} if kind == "features" else {}
+            peers = _tunings(scale, kind=kind, **inference_batch)
+            peers.pop("compiled, reformulated", None)
+            size = f"{crop} px" if kind == "features" else f"{crop} px, batch {batch}"
+            cases.append(Case(f"{backbone}_{kind}", kind, "frames", size, "grad", overrides, {}, peers))
+    return cases
+
+
 def _temporal_cases(scale: Scale) -> list[Case]:
     cases = []
     for recipe, config, window in (("paper", "grad_paper", 2048), ("grad", "grad", 512)):
@@ -158,6 +175,7 @@ def all_cases(scale: Scale) -> list[Case]:
     options = "--frames.weights None --frames.finetune False --temporal.steps 2"
     return [
         *_frame_cases(scale),
+        *_backbone_cases(scale),
         *_temporal_cases(scale),
         *_clip_cases(scale),
         *_point_cases(scale),

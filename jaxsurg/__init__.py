@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jaxsurg.pipeline.cross_validation import cross_validate
     from jaxsurg.pipeline.ensemble import load
     from jaxsurg.pipeline.export import export
+    from jaxsurg.pipeline.feature_extraction import extract_features
     from jaxsurg.pipeline.prepare import prepare
     from jaxsurg.pipeline.robustness import robustness
     from jaxsurg.pipeline.sweep import sweep
@@ -32,6 +33,7 @@ __all__ = [
     "cross_validate",
     "detect",
     "export",
+    "extract_features",
     "load",
     "load_config",
     "prepare",
@@ -49,6 +51,7 @@ _MODULES = {
     "cache_contents": "data.cache_contents",
     "check": "evaluation.overview",
     "export": "pipeline.export",
+    "extract_features": "pipeline.feature_extraction",
     "load": "pipeline.ensemble",
     "report": "evaluation.report",
     "score": "evaluation.score_files",

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import jaxsurg
 from jaxsurg.cli import main
 from jaxsurg.methods import configs
 from jaxsurg.methods.sweep import Sweep
+from tests.fixtures.seeded import image_backbone
 from tests.helpers import ROOT, edit, shrunk
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -25,6 +27,18 @@ ELSEWHERE = ("pip install", "uv pip install", "uv run pytest", ".ci/", "cp -r 4D
 
 def blocks(page):
     return re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.S)
+
+
+def cholec80(pegs):
+    """Three of the simulated videos in Cholec80's layout, one on each side of its splits."""
+    phases = ["Preparation", "CalotTriangleDissection", "ClippingCutting"]
+    rows = "".join(f"{frame}\t{phases[frame // 200]}\n" for frame in range(600))
+    for folder in ("videos", "phase_annotations"):
+        Path("cholec", folder).mkdir(parents=True)
+    for name, number in (("A1", "01"), ("B1", "33"), ("C1", "41")):
+        shutil.copy(pegs / f"{name}.mp4", f"cholec/videos/video{number}.mp4")
+        Path(f"cholec/phase_annotations/video{number}-phase.txt").write_text("Frame\tPhase\n" + rows)
+    return Path("cholec")
 
 
 @pytest.fixture
@@ -45,13 +59,18 @@ def files(request, tmp_path, monkeypatch, page):
             "new.mp4": takes / "take1.mp4",
             "boxes.csv": takes / "take1_boxes.csv",
         }
+    if page.stem == "phases":
+        names |= {"Cholec80": cholec80(pegs), "hospital": jaxsurg.simulate("other", 2, 1, 20, (48, 64), 10, seed=1)}
+        Path("timm").mkdir()  # A file of this name stands in for the hub's model.
+        save_file(image_backbone("dinov2"), "timm/vit_small_patch14_dinov2.lvd142m")
     for name, target in names.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).symlink_to(target.absolute())
     for name in ("new.txt", "new.csv"):
         shutil.copy(pegs / "A1_kinematics.csv", name)
     Path("configs").symlink_to(ROOT / "configs")
-    Path("X3D_M.pyth").touch()
+    for name in ("X3D_M.pyth", "lemonfm.pth", "endovit.pth"):
+        Path(name).touch()
     Path("my_config.py").write_text((ROOT / "configs/grad.py").read_text())
     if page.stem in ("robustness", "export", "scores", "extending"):
         run = request.getfixturevalue("trained")[0]
@@ -76,6 +95,8 @@ def run_command(line, capsys):
     assert words[0] == "jaxsurg", line
     for place in (n for n, word in enumerate(words) if word in SHORTER):
         words[place + 1] = "1"
+    if words[1] == "features" and words[2].startswith("timm/"):
+        words += ["--frames.width", "64"]  # Pretrained weights fit no shrunken backbone.
     if words[1] in ("convert", "detect"):
         assert importlib.util.find_spec("torch") or (main(words[1:]) == 2 and "--extra" in capsys.readouterr().err)
     else:

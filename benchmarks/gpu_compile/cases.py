@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 RANDOM_FRAMES = "--frames.weights None"
+VERSION_2 = '--frames.architecture {"response_norm":true}'
+REGISTERS = '--frames.architecture {"registers":4}'
 CLIPS = "--weights.x3d_m None --weights.resnet50 None --weights.i3d None"
 CLIPS += " --data.streams video --data.hz 5 --data.k 2 --data.validate False"
 WHOLE_CLIPS = f"{CLIPS} --training.adapt_epochs 0"
@@ -19,6 +21,12 @@ CASES = {
     "frames": Case("frames", "grad", RANDOM_FRAMES),
     "frames_frozen": Case("frames", "grad", f"{RANDOM_FRAMES} --frames.frozen_stages 2"),
     "features": Case("features", "grad", RANDOM_FRAMES),
+    "phases": Case("frames", "phases", f"{RANDOM_FRAMES} --frames.backbone convnext"),
+    "convnext_v2": Case("frames", "phases", f"{RANDOM_FRAMES} --frames.backbone convnext {VERSION_2}"),
+    "vit": Case("frames", "phases", f"{RANDOM_FRAMES} --frames.backbone vit {REGISTERS}"),
+    "resnet34": Case("frames", "phases", f"{RANDOM_FRAMES} --frames.backbone resnet34"),
+    "convnext_features": Case("features", "phases", f"{RANDOM_FRAMES} --frames.backbone convnext"),
+    "vit_features": Case("features", "phases", f"{RANDOM_FRAMES} --frames.backbone vit"),
     "temporal": Case("temporal", "grad"),
     "grad_paper": Case("temporal", "grad_paper"),
     "x3d_m": Case("clips", "sensors", WHOLE_CLIPS),

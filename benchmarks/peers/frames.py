@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torchvision.models.resnet import BasicBlock
 
+from benchmarks.peers.backbones import from_timm
 from benchmarks.peers.tuning import CORES, CUDA, Tuning
 
 CLASSES = 8
@@ -75,8 +76,13 @@ class Frames(nn.Module):
     def __init__(self, config: Any, tuning: Tuning) -> None:
         super().__init__()
         self.config, self.tuning = config, tuning
-        self.networks = nn.ModuleList(resnet18(config.width, tuning.reformulated) for _ in config.views)
-        self.heads = nn.ModuleList(nn.Linear(8 * config.width, CLASSES) for _ in config.views)
+        if config.backbone in (None, "resnet18"):
+            networks, features = [resnet18(config.width, tuning.reformulated) for _ in config.views], 8 * config.width
+        else:
+            networks = [from_timm(config.backbone, config.crop, tuning) for _ in config.views]
+            features = networks[0].num_features
+        self.networks = nn.ModuleList(networks)
+        self.heads = nn.ModuleList(nn.Linear(features, CLASSES) for _ in config.views)
         self.mean = nn.Buffer(torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
         self.deviation = nn.Buffer(torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
 

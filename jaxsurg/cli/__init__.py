@@ -1,12 +1,27 @@
 """The command line. Each command parses its arguments, calls the library and prints, and imports it only to run."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
 from jaxsurg import __version__
-from jaxsurg.cli import cache, check, convert, detect, export, predict, prepare, report, robustness, score, sweep, train
+from jaxsurg.cli import (
+    cache,
+    check,
+    convert,
+    detect,
+    export,
+    features,
+    predict,
+    prepare,
+    report,
+    robustness,
+    score,
+    sweep,
+    train,
+)
 from jaxsurg.errors import InputError, Terminated
 from jaxsurg.training import stopping
 
@@ -16,6 +31,7 @@ COMMANDS = {
     "check": check,
     "prepare": prepare,
     "predict": predict,
+    "features": features,
     "score": score,
     "report": report,
     "robustness": robustness,
@@ -39,6 +55,8 @@ def _remove_abandoned_frames(args: argparse.Namespace) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 1 for problems that `check` found, 2 for bad input, 3 if a member diverged."""
+    # Importing and tracing make millions of objects. Looking for cycles after every 700 would add a third to both.
+    gc.set_threshold(100_000)
     parser = argparse.ArgumentParser(prog="jaxsurg", description="Surgical workflow recognition in JAX.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from jaxsurg.cli import shared
+from jaxsurg.errors import InputError
 
 TAKES_OVERRIDES = True
 
 
-def declare_run(parser: ArgumentParser, config: str) -> None:
+def declare_run(parser: ArgumentParser, config: str, needs_config: bool = True) -> None:
     """The options that `sweep` has too."""
     add = parser.add_argument
-    add("--config", required=True, metavar="FILE|NAME", help=config)
+    add("--config", required=needs_config, metavar="FILE|NAME", help=config)
     add("--data", metavar="DIR", help="a dataset as downloaded, or a manifest's folder (default: a demo)")
     add("--out", metavar="DIR", help="a folder, or a URL such as gs://bucket/run (default: one in runs/)")
     shared.declare_overwrite(parser)
@@ -29,13 +30,15 @@ def run_options(args: Namespace) -> dict[str, Any]:
 
 
 def default_name(args: Namespace) -> str:
-    return f"{Path(args.config).stem}-{Path(args.data).resolve().name if args.data else 'demo'}"
+    name = Path(args.config).stem if args.config else Path(args.init).resolve().name
+    return f"{name}-{Path(args.data).resolve().name if args.data else 'demo'}"
 
 
 def declare(parser: ArgumentParser) -> None:
     parser.epilog = "Any option of the config can be set too, as in --temporal.steps 500. --options lists them."
-    declare_run(parser, "a Python file, or a shipped config such as grad")
+    declare_run(parser, "a Python file, or a shipped config such as grad", needs_config=False)
     add = parser.add_argument
+    add("--init", metavar="RUN", help="a run or export to start from: its weights and, without --config, its config")
     add("--seeds", nargs="+", type=int, default=[0], metavar="N", help="a model per fold for each (default: 0)")
     add("--profile", action="store_true", help="write a trace to RUN/profile")
     add("--tensorboard", action="store_true", help="log losses to RUN/tensorboard")
@@ -46,15 +49,19 @@ def run(args: Namespace) -> int:
     from jaxsurg.methods.configs import load_config
     from jaxsurg.options import override
     from jaxsurg.pipeline.cross_validation import cross_validate
+    from jaxsurg.pipeline.ensemble import load
 
+    if not (args.config or args.init):
+        raise InputError("train needs a --config, or --init with a run to start from.")
     if args.options:
-        override(load_config(args.config), [*args.overrides, "--help"])
+        override(load_config(args.config) if args.config else load(args.init).config, [*args.overrides, "--help"])
     results = cross_validate(
         args.config,
         args.data or None,
         args.out or Path("runs", default_name(args)),
         overrides=args.overrides,
         **run_options(args),
+        init=args.init,
         profile=args.profile,
         tensorboard=args.tensorboard,
     )

@@ -14,7 +14,7 @@ from jaxsurg.data.features import read_features
 from jaxsurg.data.kinematics.file import names_in
 from jaxsurg.data.kinematics.stream import Findings, read_kinematics
 from jaxsurg.data.labels import load_labels
-from jaxsurg.data.paths import joining_notes
+from jaxsurg.data.paths import joining_notes, parts_of
 from jaxsurg.data.people.stream import read_people
 from jaxsurg.data.recording import (
     MAX_DURATION_S,
@@ -72,6 +72,8 @@ class Aligned:
     """The steps at which a stream has nothing to give. Only a prediction allows any."""
     sampled: dict[str, np.ndarray] = field(default_factory=dict)
     """The times of the samples of each stream that may have gaps, while those are being looked for."""
+    file_hashes: tuple[str, ...] = ()
+    """Of its files of kinematics and features."""
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What is ordinary about its files, and still worth telling the user."""
@@ -92,6 +94,13 @@ class Aligned:
     @property
     def times(self) -> np.ndarray:
         return np.arange(self.steps) / self.hz
+
+    @property
+    def content_hashes(self) -> frozenset[str]:
+        """A hash of each of its input files. One of its kinematics' values also knows a file that was saved again."""
+        of_videos = [part for video in self.videos.values() for part in video.content]
+        of_values = [] if self.kinematics is None else [digest(self.kinematics)]
+        return frozenset([*of_videos, *self.file_hashes, *of_values])
 
     def missing(self, stream: str, causal: bool) -> np.ndarray:
         """Its gaps and, for a causal model, the steps before its first sample."""
@@ -234,6 +243,9 @@ def align(
         if source := recording.source(name):
             try:
                 adders[name](aligned, source)
+                if name in ("kinematics", "features"):
+                    files = {file for fold in folds or [""] for file in parts_of(source.path, fold)}
+                    aligned.file_hashes += tuple(sorted(map(cache.content_key, files)))
                 aligned.notes += joining_notes(name, source.path, *folds[:1])
             except InputError as error:
                 aligned.problems.append(str(error))

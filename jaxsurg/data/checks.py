@@ -17,7 +17,15 @@ from jaxsurg.data.labels.checks import label_notes, label_problems
 from jaxsurg.data.paths import natural
 from jaxsurg.data.people.stream import BY_NAME
 from jaxsurg.data.recording import Dataset, Fold, Recording
-from jaxsurg.data.splits import EVERYTHING, default_protocol, make_folds, of_view, select, with_validation
+from jaxsurg.data.splits import (
+    EVERYTHING,
+    default_protocol,
+    make_folds,
+    of_view,
+    select,
+    with_named_validation,
+    with_validation,
+)
 from jaxsurg.data.video.depth import RangeVideo
 from jaxsurg.data.video.frames import usable_cores
 from jaxsurg.errors import InputError, Problem
@@ -56,13 +64,18 @@ class Checked:
         }
 
     def require_sound(self) -> None:
-        if not self.problems:
-            return
-        lines = [f"{self.dataset.path} cannot be trained on as it is:", *(f"  {p}" for p in self.problems)]
-        faulty = list(dict.fromkeys(p.recording for p in self.problems if p.recording))
-        if 0 < len(faulty) < len(self.recordings):
-            lines.append(f"Mend the files, or leave those recordings out with --exclude {shlex.join(faulty)}")
-        raise InputError("\n".join(lines))
+        refuse(f"{self.dataset.path} cannot be trained on as it is:", self.problems, len(self.recordings))
+
+
+def refuse(heading: str, problems: Sequence[Problem], recording_count: int) -> None:
+    """Raises InputError with all of the problems, if there are any."""
+    if not problems:
+        return
+    lines = [heading, *(f"  {problem}" for problem in problems)]
+    faulty = list(dict.fromkeys(problem.recording for problem in problems if problem.recording))
+    if 0 < len(faulty) < recording_count:
+        lines.append(f"Mend the files, or leave those recordings out with --exclude {shlex.join(faulty)}")
+    raise InputError("\n".join(lines))
 
 
 def _match_columns(recordings: Sequence[Aligned]) -> Iterator[Problem]:
@@ -121,7 +134,7 @@ def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator
             yield Problem(None, f"Fold {fold.name} has no labelled recording to train on.")
         if not fold.test and fold.name != EVERYTHING:
             yield Problem(None, f"Fold {fold.name} has no recording to test on.")
-        trained = {content: i for i in fold.train for content in contents[i] if content}
+        trained = {content: i for i in fold.train + fold.validation for content in contents[i] if content}
         for i in fold.test:
             for twin in {trained[content] for content in contents[i] if content in trained}:
                 yield Problem(i, f"it has the same data as {twin}, which is on the other side of the split.")
@@ -141,7 +154,11 @@ def folds_of(
     """All folds, or `only` some, and the recordings that they use."""
     protocol = config.protocol or default_protocol(dataset)
     folds = make_folds(of_view(dataset, config.view), protocol, config.k)
-    folds = select(with_validation(folds, dataset.recordings, protocol == "k-fold") if config.validate else folds, only)
+    if config.validation_groups:
+        folds = with_named_validation(folds, dataset, config.validation_groups)
+    if config.validate or config.validation_groups:
+        folds = with_validation(folds, dataset.recordings, protocol == "k-fold")
+    folds = select(folds, only)
     used = {i for fold in folds for i in fold.train + fold.held_out}
     return folds, [r for r in dataset.recordings if r.id in used]
 

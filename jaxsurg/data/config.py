@@ -24,6 +24,12 @@ class DataConfig:
     """Folds of the k-fold protocol."""
     validate: bool = False
     """Whether each fold keeps some training groups back, to be scored apart from the test."""
+    validation_groups: tuple[str, ...] = ()
+    """Groups that are kept back for validation. A fold that trains on none of them keeps another group back."""
+    keep_best: bool = False
+    """Whether a member with validation groups keeps the weights of its most accurate check, and not its last."""
+    patience: Size | None = None
+    """Stops a stage after so many of its 20 checks in a row without a new best, and keeps the best."""
     calibrate: Rate = 0.0
     """The share of training groups that a twin of each model is trained without, to fit its temperature on."""
     view: str | None = None
@@ -62,6 +68,10 @@ class DataConfig:
     """The rate of the rows in an MS-TCN folder. None is `hz`, so that each row is a step."""
     untagged_hd: Matrix = "bt709"
     """The colour matrix of HD video that does not name its own. A run that began with bt601 resumes with it."""
+
+    @property
+    def keeps_best(self) -> bool:
+        return self.keep_best or self.patience is not None
 
     @property
     def label_names(self) -> dict[str, str]:

@@ -37,7 +37,10 @@ KINDS = (
     TableOptions,
     Video,
 )
-AFTER_READING = ("protocol", "k", "validate", "calibrate", "unscored", "score_hz")
+AFTER_READING = (
+    *("protocol", "k", "validate", "validation_groups", "keep_best", "patience"),
+    *("calibrate", "unscored", "score_hz"),
+)
 """The options that a run may choose afresh."""
 
 

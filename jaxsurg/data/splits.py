@@ -82,6 +82,23 @@ def with_validation(folds: Sequence[Fold], recordings: Sequence[Recording], rota
     return tuple(changed)
 
 
+def with_named_validation(folds: Sequence[Fold], dataset: Dataset, names: Sequence[str]) -> tuple[Fold, ...]:
+    """Moves the named groups from training to validation, in each fold that trains on them."""
+    group_of = {r.id: r.group for r in dataset.recordings}
+    usable = {group_of[i] for fold in folds for i in fold.train + fold.validation}
+    if wrong := [name for name in names if name not in usable]:
+        raise InputError(
+            f"data.validation_groups names {', '.join(wrong)}, and the groups that {dataset.path} trains on are "
+            f"{', '.join(sorted(usable, key=natural))}."
+        )
+    changed = []
+    for fold in folds:
+        moved = tuple(i for i in fold.train if group_of[i] in names)
+        train = tuple(i for i in fold.train if i not in moved)
+        changed.append(Fold(fold.name, train, fold.test, fold.validation + moved))
+    return tuple(changed)
+
+
 def of_view(dataset: Dataset, view: str | None) -> Dataset:
     views = dict.fromkeys(r.view for r in dataset.recordings if r.view)
     if view and view not in views:

@@ -146,7 +146,7 @@ def confusion(counts: np.ndarray, classes: Sequence[str], title: str) -> Figure:
     return figure
 
 
-def curves(members: Sequence[Mapping[str, Mapping[str, Sequence[float]]]]) -> Figure:
+def curves(members: Sequence[Mapping[str, Mapping[str, Any]]]) -> Figure:
     """A line for each member, from its curves by stage and scalar."""
     panels = [(stage, scalar) for stage in members[0] for scalar in ("loss", "accuracy")]
     rows = math.ceil(len(panels) / 4)
@@ -154,7 +154,12 @@ def curves(members: Sequence[Mapping[str, Mapping[str, Sequence[float]]]]) -> Fi
         for axes, (stage, scalar) in zip(figure.subplots(rows, min(len(panels), 4), squeeze=False).flat, panels):
             for member in members:
                 axes.plot(member[stage]["step"], member[stage][scalar], color="#2171b5", alpha=0.5, linewidth=1)
-            axes.set(title=f"{stage}: training {scalar}", xlabel="step")
+                if checks := member[stage].get("validation"):
+                    kept = [
+                        place for place, step in enumerate(checks["step"]) if step == member[stage].get("kept_step")
+                    ]
+                    axes.plot(checks["step"], checks[scalar], "-o", color="#e6550d", alpha=0.7, lw=1, markevery=kept)
+            axes.set(title=f"{stage}: {scalar}", xlabel="step")
     return figure
 
 

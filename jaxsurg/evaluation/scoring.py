@@ -147,6 +147,17 @@ def score_pairs(pairs: Iterable[Pair], convention: Convention) -> dict[str, Any]
     return {"convention": str(convention), **summary}
 
 
+def never_predicted(pairs: Sequence[Pair], convention: Convention) -> list[str]:
+    """The scored classes that occur in the truth, and in no prediction."""
+    true = {label for pair in pairs for label in pair.truth.labels.tolist()}
+    predicted = {label for pair in pairs for label in pair.predicted.labels.tolist()}
+    return sorted(true - predicted - set(convention.ignore), key=natural)
+
+
+def never_predicted_note(classes: Sequence[str]) -> str:
+    return f"These classes occur in the labels and are never predicted: {', '.join(classes)}."
+
+
 def headline(results: Mapping[str, Any]) -> str:
     if not (metrics := results["metrics"]):
         return "There are no labelled test recordings to score."

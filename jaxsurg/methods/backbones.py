@@ -1,6 +1,6 @@
 """A backbone's initial variables, pretrained or random, and what identifies it in a cache key."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -9,23 +9,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import PRNGKeyArray
 
-from jaxsurg.errors import InputError
+from jaxsurg.methods.backbone_choice import BackboneChoice
 from jaxsurg.methods.configs import own_code
-from jaxsurg.models.backbones import BACKBONES, Backbone
-from jaxsurg.storage import as_path, digest
+from jaxsurg.methods.pretrained import PretrainedFile, fitting
+from jaxsurg.models.backbones import Backbone
+from jaxsurg.models.backbones.state_dict import some_of, with_timm_names
+from jaxsurg.storage import digest
 from jaxsurg.training.variables import Variables, merged, under
-from jaxsurg.training.weights import load_tensors, pretrained_file
-
-USUAL_WEIGHTS = "imagenet"
-"""As the value of a weights option, it stands for the backbone's own `pretrained` model."""
-
-
-def backbone_faults(option: str, name: str, clips_allowed: bool = False) -> Iterator[str]:
-    choices = [known for known, backbone in BACKBONES.items() if clips_allowed or not backbone.takes_clips]
-    if name not in choices:
-        yield f"{option} is {name!r}, not one of {', '.join(choices)}. If it is your own, give its --config."
+from jaxsurg.training.weights import load_tensors
 
 
 def _with_channels(array: np.ndarray, wanted: jax.ShapeDtypeStruct) -> np.ndarray:
@@ -36,61 +30,52 @@ def _with_channels(array: np.ndarray, wanted: jax.ShapeDtypeStruct) -> np.ndarra
     return array
 
 
+def _checked(variables: Variables, shapes: Variables) -> Variables:
+    """Pretrained variables with the shapes that the backbone needs. Raises ValueError if they cannot have them."""
+    given, wanted = flatten_dict(variables, sep="/"), flatten_dict(shapes, sep="/")
+    if missing := set(wanted) - set(given):
+        raise ValueError(f"it lacks {some_of(missing)}")
+    if spare := set(given) - set(wanted):
+        raise ValueError(f"nothing matches {some_of(spare)}")
+    arrays = {path: _with_channels(given[path], shape) for path, shape in wanted.items()}
+    if differing := {path for path, shape in wanted.items() if arrays[path].shape != shape.shape}:
+        raise ValueError(f"its layers have other sizes, in {some_of(differing)}")
+    return unflatten_dict(arrays, sep="/")
+
+
 @dataclass(frozen=True)
 class BackboneSetup:
     """A backbone of which a network has a copy under each of `names`, and the weights that they start from."""
 
     backbone: Backbone
     names: Sequence[str]
-    weights: str | None
-    """A Hugging Face model, a .safetensors file, USUAL_WEIGHTS, or None for random weights."""
-    option: str
-    """The dotted name of the option that gave `weights`, for messages."""
+    choice: BackboneChoice
+    image_size: tuple[int, int]
+    """The height and width of what the backbone is given."""
     input_channels: int = 3
 
     def _init_one(self, key: PRNGKeyArray) -> Any:
         time_axis = (2,) if self.backbone.takes_clips else ()
-        side = self.backbone.stride
-        return self.backbone.init(key, jnp.zeros((1, *time_axis, side, side, self.input_channels)), train=False)
-
-    def _weights_file(self) -> Any:
-        name, url = (
-            self.backbone.pretrained if self.weights == USUAL_WEIGHTS else self.weights,
-            self.backbone.download_url,
-        )
-        if name is None:
-            raise InputError(f"This backbone has no usual weights. Give a file with --{self.option}, or None.")
-        is_missing = name.endswith(".safetensors") and not as_path(name).expanduser().is_file()
-        if url and (is_missing or name.endswith(".pyth")):
-            converted = name if is_missing else "weights.safetensors"
-            raise InputError(
-                f"{name} is not a converted file of pretrained weights. Download {url}, and run `jaxsurg convert "
-                f"{url.rpartition('/')[2]} --out {converted}` here, or give that file with --{self.option}. To start "
-                f"from random weights, pass --{self.option} None."
-            )
-        return pretrained_file(name)
+        images = jnp.zeros((1, *time_axis, *self.image_size, self.input_channels))
+        return self.backbone.init(key, images, train=False)
 
     @cached_property
     def pretrained(self) -> Variables:
-        """Every copy's variables from the file of `weights`. They are empty if the weights are random."""
-        if self.weights is None:
+        """Every copy's variables from the file of weights. They are empty if the weights are random."""
+        choice, backbone = self.choice, self.backbone
+        if choice.weights is None:
             return {}
-        file, shapes = self._weights_file(), jax.eval_shape(self._init_one, jax.random.key(0))
-        tensors = load_tensors(file)
-        try:
-            variables = jax.tree.map(_with_channels, self.backbone.from_torch(tensors), shapes)
-            if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, shapes):
-                raise ValueError("its layers have other sizes")
-        except (KeyError, ValueError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
-            raise InputError(
-                f"{file} does not hold the weights of this {type(self.backbone).__name__}: {cause}."
-            ) from error
+        file = PretrainedFile.fetch(choice.weights, type(backbone), choice.weights_option, choice.options.revision).path
+        tensors, shapes = load_tensors(file), jax.eval_shape(self._init_one, jax.random.key(0))
+        with fitting(file, choice.name):
+            is_shipped = type(backbone).__module__.startswith("jaxsurg.")
+            variables = backbone.from_torch(with_timm_names(tensors) if is_shipped else tensors)
+            variables = _checked(backbone.fitted(variables, shapes), shapes)
         return merged(*(under(name, variables) for name in self.names))
 
     def random(self, key: PRNGKeyArray) -> Variables:
         """Every copy's own random variables. They are empty if the weights are pretrained."""
-        if self.weights is not None:
+        if self.choice.weights is not None:
             return {}
         stacked = jax.vmap(self._init_one)(jax.random.split(key, len(self.names)))  # One compiles faster than three.
         return merged(*(under(name, jax.tree.map(itemgetter(i), stacked)) for i, name in enumerate(self.names)))
@@ -104,7 +89,7 @@ class BackboneSetup:
         """All about the backbone but its weights that decides its features."""
         backbone = self.backbone
         sizes = str(backbone.narrowing), backbone.most_blocks, jnp.dtype(backbone.dtype).name
-        return [type(backbone).__name__, backbone.version, own_code(backbone), *sizes]
+        return [type(backbone).__name__, backbone.version, own_code(backbone), *sizes, self.choice.options.architecture]
 
     @cached_property
     def weights_key(self) -> str:

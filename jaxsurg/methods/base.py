@@ -17,6 +17,7 @@ from jaxsurg.data.simulators.folder import demo_dataset
 from jaxsurg.data.simulators.pegs import simulate
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
+from jaxsurg.methods.backbone_choice import BackboneChoice
 from jaxsurg.models.network import DataSpec, Network
 from jaxsurg.models.prior import TransitionPrior
 from jaxsurg.options import Unused
@@ -57,6 +58,8 @@ class Encoder:
     """The streams that it is computed from."""
     shape: tuple[int, ...]
     """The shape of its features at one step."""
+    views: tuple[str, ...] = ()
+    """What its features are of, such as "rgb", for a dataset that they are saved as."""
     pixels: int
     """How many pixels the backbones see for one step, which decides the size of a batch."""
     settings: Any
@@ -66,6 +69,7 @@ class Encoder:
     trained_in: str | None = None
     """The stage whose variables it uses. If None, it is frozen, and all members share its features."""
     frozen_variables: Callable[[], Variables] = dict
+    """Those of its backbones before any training."""
     flops: float = 0.0
     """A rough count for one step."""
 
@@ -108,6 +112,11 @@ class Method(ABC):
 
     def encoders(self, network: Any) -> Sequence[Encoder]:
         return ()
+
+    @property
+    def backbone_choice(self) -> BackboneChoice | None:
+        """Where its options name a backbone and its weights, if it uses one."""
+        return None
 
     def smoother(self, variables: Variables) -> TransitionPrior | None:
         """What smooths the probabilities of a whole sequence, given the final stage's variables."""

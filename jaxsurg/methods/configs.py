@@ -17,6 +17,8 @@ from jaxsurg.storage import digest
 
 OWN_CLASSES = "own_classes"
 """The entry of a stored config that lists the classes in it which are the user's own."""
+STARTED_FROM = "init"
+"""The entry of a stored config that identifies the run whose weights it started from."""
 
 
 def shipped(kind: str = "") -> dict[str, Path]:
@@ -91,7 +93,7 @@ def from_stored(stored: Mapping[str, Any], folder: Path, given: Method | str | P
         # Each of the package's methods has a shipped config of the same name.
         template = load_config(shipped()[stored["method"]]) if stored["method"] in shipped() else None
     expected = {} if template is None else to_stored(template)
-    has_unknown_options = bool(set(stored) - set(expected) - {"format"})
+    has_unknown_options = bool(set(stored) - set(expected) - {"format", STARTED_FROM})
     has_other_classes = stored["format"] > 2 and stored.get(OWN_CLASSES) != expected.get(OWN_CLASSES)
     if template is None or has_unknown_options or has_other_classes:
         classes = " and ".join(stored.get(OWN_CLASSES, ["classes that jaxsurg does not have"]))

@@ -90,3 +90,18 @@ class WindowSampler(Sampler):
             first_rows, last_rows = self.data.row_ranges(member, name)[:, numbers]
             batch[name] = np.minimum(times + by_window(first_rows), by_window(last_rows))
         return batch
+
+
+def consecutive_windows(
+    data: TrainingData, reads: tuple[str, ...], window: int, member: Member, targets: Targets
+) -> Batch:
+    """Some recordings cut into windows, for validation. They are as `WindowSampler`'s, and each has a label."""
+    windows = []
+    for recording, labels in targets.by_recording.items():
+        for start in range(0, len(labels), window):
+            times = np.arange(start, start + window)
+            valid = times < len(labels)
+            rows = {name: data.rows(member, name, recording, times) for name in reads}
+            windows.append(rows | {"valid": valid, "labels": np.where(valid, labels.take(times, mode="clip"), -1)})
+    labelled = [each for each in windows if (each["labels"] >= 0).any()]
+    return {name: np.stack([each[name] for each in labelled]) for name in labelled[0]}

@@ -1,4 +1,4 @@
-"""What a method's stages learn from: labels, stores of inputs, and statistics, all of training recordings alone."""
+"""What a method's stages learn from: labels, stores of inputs, and statistics of the training recordings."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ from jaxsurg.methods.timeline import Timeline
 from jaxsurg.models.network import DataSpec
 from jaxsurg.storage import digest
 from jaxsurg.training.devices import Devices
-from jaxsurg.training.stage import Member
+from jaxsurg.training.stage import Batch, Member, Validation
 
 
 @dataclass(frozen=True)
 class Targets:
-    """The labels of a fold's training recordings, end to end. A label is a place in `classes`, or -1 for none."""
+    """The labels of some recordings, end to end. A label is a place in `classes`, or -1 for none."""
 
     classes: list[str]
     ids: list[str]
@@ -35,12 +35,20 @@ class Targets:
 
     @classmethod
     def of(cls, data: Checked, fold: Fold, steps: Mapping[str, np.ndarray]) -> "Targets":
-        """At the given steps of each recording. Those without a label are left out."""
-        classes, recordings = data.classes(fold.train), data.recordings
-        each = {i: recordings[i].labels.at(steps[i] / recordings[i].hz, classes) for i in fold.train if i in steps}
+        """Of a fold's training recordings, at the given steps of each. Those without a label are left out."""
+        if targets := cls.of_recordings(data, fold.train, data.classes(fold.train), steps):
+            return targets
+        raise InputError(f"Fold {fold.name} has no label that lasts from one time step to the next.")
+
+    @classmethod
+    def of_recordings(
+        cls, data: Checked, ids: Sequence[str], classes: list[str], steps: Mapping[str, np.ndarray]
+    ) -> "Targets | None":
+        recordings = data.recordings
+        each = {i: recordings[i].labels.at(steps[i] / recordings[i].hz, classes) for i in ids if i in steps}
         each = {i: labels.astype(np.int32) for i, labels in each.items() if (labels >= 0).any()}
         if not each:
-            raise InputError(f"Fold {fold.name} has no label that lasts from one time step to the next.")
+            return None
         labels, starts = np.concatenate(list(each.values())), np.cumsum([0, *map(len, each.values())])
         return cls(classes, list(each), starts, labels, np.flatnonzero(labels >= 0))
 
@@ -56,6 +64,12 @@ class TrainingData:
         self.checked, self.timeline, self.member_count, self.target = checked, timeline, member_count, target
         self.targets = {fold: Targets.of(checked, fold, timeline.steps) for fold in checked.folds}
         """The labels at each answer."""
+        self.validation_targets = {
+            fold: found
+            for fold, training in self.targets.items()
+            if (found := Targets.of_recordings(checked, fold.validation, training.classes, timeline.steps))
+        }
+        """The same for the folds that have labelled validation recordings. A class that training lacks is -1."""
         first = next(iter(checked.recordings.values()))
         padded_classes = round_up(max(len(targets.classes) for targets in self.targets.values()), 8)
         feature_shape = next(iter(first.feature_shapes), ())
@@ -94,15 +108,39 @@ class TrainingData:
     def add_features(
         self, name: str, files: Mapping[Member, Mapping[str, Path]], arrays: Mapping[Path, np.ndarray] | None = None
     ) -> None:
-        """Makes one store of all members' training features, in which a file that several share is held once.
+        """Makes one store of all members' training and validation features. A file that several share is held once.
 
         `arrays` stand in for the files, if those do not exist yet.
         """
-        training = {(name, m.name): {i: files[m][i] for i in self.targets[m.fold].ids} for m in files}
+        training = {(name, m.name): {i: files[m][i] for i in self._labelled_ids(m.fold)} for m in files}
         paths = [file for own in training.values() for file in own.values()]
         self.stores[name] = Store({str(file): arrays[file] if arrays else file for file in paths})
         self._feature_files |= training
         self._row_ranges.clear()
+
+    def _labelled_ids(self, fold: Fold) -> list[str]:
+        return self.targets[fold].ids + (self.validation_targets[fold].ids if fold in self.validation_targets else [])
+
+    def validation(self, examples: Callable[[Member, Targets], Batch], logits: Callable) -> Validation | None:
+        """A stage's `validation`, if any fold has the recordings for it. `examples` is given their labels."""
+        if not self.validation_targets:
+            return None
+
+        def examples_of(member: Member) -> Batch | None:
+            targets = self.validation_targets.get(member.fold)
+            return examples(member, targets) if targets else None
+
+        config = self.timeline.method.data
+        return Validation(examples_of, logits, config.keeps_best, config.patience)
+
+    def labelled_rows(self, member: Member, targets: Targets, name: str, encoder: Encoder | None = None) -> np.ndarray:
+        """The row numbers in the store `name` of each labelled answer or, for an `encoder`, of the frames it reads."""
+        rows = []
+        for recording, labels in targets.by_recording.items():
+            answers = np.flatnonzero(labels >= 0)
+            at = encoder.frames_at(self.timeline.steps[recording][answers]) if encoder else answers
+            rows.append(self.rows(member, name, recording, at))
+        return np.concatenate(rows)
 
     def _part(self, member: Member, name: str, recording: str) -> str:
         files = self._feature_files.get((name, member.name))
@@ -121,6 +159,13 @@ class TrainingData:
 
     def class_mask(self, member: Member) -> np.ndarray:
         return np.arange(self.spec.padded_classes) < len(self.targets[member.fold].classes)
+
+    def class_weights(self, member: Member, power: float) -> np.ndarray:
+        """Each class's frequency to the minus `power`, scaled so that the mean weight of a training step is 1."""
+        targets = self.targets[member.fold]
+        counts = np.bincount(targets.labels[targets.labelled], minlength=self.spec.padded_classes)
+        weights = np.where(counts > 0, np.maximum(counts, 1) ** -float(power), 0)
+        return (weights * counts.sum() / (weights * counts).sum()).astype(np.float32)
 
     def moments(self, member: Member, name: str) -> dict[str, np.ndarray]:
         """The mean of each channel of an input, and the scale that gives it unit variance."""
@@ -143,4 +188,8 @@ class TrainingData:
         """The key of a stage that trains an encoder on these labels. `recipe` is all else that decides its weights."""
         inputs = [self.timeline.key(encoder, recording) for recording in targets.ids]
         labels = targets.labels, targets.starts, len(targets.classes), self.spec.padded_classes
+        config, held_out = self.timeline.method.data, self.validation_targets.get(member.fold)
+        if held_out:  # Its curves are stored with the weights, and may choose them.
+            checked = [self.timeline.key(encoder, recording) for recording in held_out.ids]
+            recipe = [*recipe, checked, held_out.labels, config.keeps_best, config.patience]
         return digest(recipe, own_code(self.timeline.method), member.fold.name, member.seed, inputs, labels)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
 
 
-def _spread(key: PRNGKeyArray, limits: list[float], count: int) -> Array:
+def spread(key: PRNGKeyArray, limits: list[float], count: int) -> Array:
     """For each limit, `count` numbers drawn evenly between it and its negative."""
     draws = jax.random.uniform(key, (len(limits), count), minval=-1) * np.array(limits, np.float32)[:, None]
     # Without the barrier, XLA would draw them again for every pixel.
@@ -21,7 +21,7 @@ def affine_places(
     Nearest neighbours never blend a valid depth with an invalid one, or a near one with a far one.
     """
     (height, width), offsets = size, jnp.arange(crop) - (crop - 1) / 2
-    angle, log_scale, down, across = _spread(key, [np.radians(degrees), zoom, shift, shift], count)[..., None, None]
+    angle, log_scale, down, across = spread(key, [np.radians(degrees), zoom, shift, shift], count)[..., None, None]
     y, x = offsets[None, :, None] * jnp.exp(log_scale), offsets[None, None] * jnp.exp(log_scale)
     rows = jnp.floor(y * jnp.cos(angle) - x * jnp.sin(angle) + height * (0.5 + down)).astype(jnp.int32)
     columns = jnp.floor(y * jnp.sin(angle) + x * jnp.cos(angle) + width * (0.5 + across)).astype(jnp.int32)
@@ -37,7 +37,7 @@ def resample(clips: Integer[Array, "b t h w c"], places: Int[Array, "b s s"]) ->
 
 
 def relight(key: PRNGKeyArray, clips: Float[Array, "b t h w c"], brightness: float, contrast: float) -> Array:
-    gain, stretch = 1 + _spread(key, [brightness, contrast], len(clips))[..., None, None, None, None]
+    gain, stretch = 1 + spread(key, [brightness, contrast], len(clips))[..., None, None, None, None]
     mean = clips.mean((1, 2, 3, 4), keepdims=True)
     return (gain * (mean + stretch * (clips - mean))).clip(0, 1)
 

@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pywt
-from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+from jaxtyping import Array, Float, Num, PRNGKeyArray
 
 from jaxsurg.ops.examples import by_example
 
 
-def crop(frames: UInt8[Array, "b h w c"], size: int, key: PRNGKeyArray | None = None) -> UInt8[Array, "b s s c"]:
+def crop(frames: Num[Array, "b h w c"], size: int, key: PRNGKeyArray | None = None) -> Num[Array, "b s s c"]:
     """Cuts a square from each frame: at a random place with a key, otherwise at the centre."""
     count, height, width, channels = frames.shape
     if key is None:

@@ -59,6 +59,10 @@ def _own_fold(fold: Fold, data: Checked, share: float) -> Fold | None:
 def calibration_folds(method: Method, data: Checked) -> dict[Fold, Fold | None]:
     """For each fold, that of its calibration model. It does not depend on which other folds are trained."""
     all_folds, share = folds_of(data.dataset, method.data, None)[0], method.data.calibrate
+    if method.data.keeps_best and any(fold.validation for fold in all_folds):
+        # Its best step is chosen as the member's is. Another fold's validation groups may be this one's test.
+        own = {fold: _own_fold(fold, data, share) for fold in data.folds}
+        return {fold: found and replace(found, validation=fold.validation) for fold, found in own.items()}
     shared = {fold: _shared_fold(fold, all_folds, data, share) for fold in data.folds}
     return {fold: shared[fold] or _own_fold(fold, data, share) for fold in data.folds}
 
@@ -92,8 +96,9 @@ def _models(members: Sequence[Member], folds: Mapping[Fold, Fold | None]) -> dic
 
 def _job(job: Job, models: Iterable[Member], folds: Mapping[Fold, Fold | None]) -> Job:
     """The job that trains the calibration models of another."""
+    init = job.transfer.source if job.transfer else None
     data = _with_folds(job.data.checked, list(dict.fromkeys(filter(None, folds.values()))))
-    return Job(job.method, data, list(dict.fromkeys(models)), job.engine)
+    return Job(job.method, data, list(dict.fromkeys(models)), job.engine, init)
 
 
 def calibration_work(job: Job) -> Iterator[Work]:

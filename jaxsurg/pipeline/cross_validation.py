@@ -1,29 +1,34 @@
 """A cross-validation, from a dataset's folder to a run's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from jaxsurg import options
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.checks import Checked
+from jaxsurg.data.recording import VIDEO_STREAMS
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import read_config
+from jaxsurg.methods.backbone_choice import with_backbone_as_stored, with_backbone_found
 from jaxsurg.methods.base import Method
-from jaxsurg.methods.configs import OWN_CLASSES, load_config, require_valid, to_stored
+from jaxsurg.methods.configs import OWN_CLASSES, STARTED_FROM, load_config, require_valid, to_stored
 from jaxsurg.methods.format2 import former_defaults_of
 from jaxsurg.pipeline import results, saved_features
 from jaxsurg.pipeline.calibration import calibrate
+from jaxsurg.pipeline.ensemble import Ensemble, load
 from jaxsurg.pipeline.job import Job
+from jaxsurg.pipeline.provenance import unchecked_note
 from jaxsurg.pipeline.run_outputs import RunOutputs
+from jaxsurg.pipeline.transfer import Transfer, starting_config
 from jaxsurg.pipeline.unused_options import require_used
 from jaxsurg.progress import Log
-from jaxsurg.storage import as_path, staged
+from jaxsurg.storage import as_path, digest, staged
 from jaxsurg.training import devices, memory, run_folder, sharing, stopping
 from jaxsurg.training.cost import hours
 from jaxsurg.training.engine import Engine
@@ -32,6 +37,15 @@ from jaxsurg.training.logging import TensorBoardLog
 from jaxsurg.training.stage import Member
 
 DIFFERENT = "The hosts were given different configs, folds, seeds or recordings."
+
+
+class Plan(NamedTuple):
+    configs: Mapping[str, Method]
+    """With what they left open filled in."""
+    data: Checked
+    members: list[Member]
+    job: Job | None
+    """That of the members that are left to train, if any are."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,7 @@ class Experiment:
     report: bool = True
     quiet: bool = False
     overwrite: bool = False
+    init: Ensemble | None = None
 
     def engine(self, out: Path) -> Engine:
         if not self.seeds or min(self.seeds) < 0 or (self.stack is not None and self.stack < 1):
@@ -61,10 +76,8 @@ class Experiment:
         log = Log(self.quiet, "" if hosts.leads else f"Host {hosts.index}: ")
         return Engine(out, store, log, self.stack, self.checkpoint_s, board, hosts=hosts, overwrite=self.overwrite)
 
-    def plan(
-        self, configs: Mapping[str, Method], engine: Engine
-    ) -> tuple[Checked, list[Member], list[Member], Job | None]:
-        """The data, all members, those that are left, and their job. It writes nothing into a run."""
+    def plan(self, configs: Mapping[str, Method], engine: Engine) -> Plan:
+        """It writes nothing into a run."""
         configs = _as_begun(configs, engine)
         config, hosts = next(iter(configs.values())), engine.hosts
         hosts.require_same(
@@ -73,6 +86,9 @@ class Experiment:
         with engine.log.timing("checking"):
             data = sharing.open_checked(self.data, config.data, engine.cache, self.folds, self.exclude, hosts)
             data.require_sound()
+        if set(data.streams) & set(VIDEO_STREAMS):
+            configs = _with_backbones(configs, engine)
+            config = next(iter(configs.values()))
         members = [
             Member(fold, seed, run, tuple(each.hyperparameters().items()))
             for run, each in configs.items()
@@ -84,7 +100,7 @@ class Experiment:
         if config.save_features and pending:
             for run in configs:
                 saved_features.require_replaceable(engine.folder / run, data, config.data, engine.overwrite)
-        return data, members, pending, Job(config, data, pending, engine) if pending else None
+        return Plan(configs, data, members, Job(config, data, pending, engine, self.init) if pending else None)
 
     def run(self, configs: Mapping[str, Method], out: Path) -> dict[str, dict[str, Any]]:
         """Trains configs that differ only in hyperparameters as members of one job, each into a folder of `out`."""
@@ -92,9 +108,8 @@ class Experiment:
         hosts, log = engine.hosts, engine.log
         with stopping.as_exceptions(), hosts.together(), ExitStack() as cleanup:
             cleanup.callback(engine.programs.close)
-            configs = _as_begun(configs, engine)
+            configs, data, members, job = self.plan(configs, engine)
             config = next(iter(configs.values()))
-            data, members, _, job = self.plan(configs, engine)
             hosts.require_same({fold.name: data.describe(fold) for fold in data.folds}, DIFFERENT)
             cleanup.callback(engine.cache.note_use, data.dataset.path)
             _introduce(data, job, engine)
@@ -104,6 +119,8 @@ class Experiment:
             )
             for run, each in configs.items():
                 stored, in_full = to_stored(each), partial(_in_full, each)
+                if self.init:
+                    stored[STARTED_FROM] = digest(self.init.members)
                 outputs = RunOutputs.of(out / run, each, data, open_folds, hosts, self.overwrite, self.report)
                 cleanup.enter_context(
                     run_folder.claim(
@@ -144,20 +161,32 @@ class Experiment:
             return {run: hosts.from_lead(partial(conclude, run)) for run in configs}
 
 
+def _stored_configs(runs: Iterable[str], engine: Engine) -> dict[str, Any]:
+    """Those of the runs that have begun."""
+    folders = {run: engine.folder / run for run in runs}
+    return engine.hosts.from_lead(lambda: {run: read_config(f) for run, f in folders.items() if run_folder.is_run(f)})
+
+
 def _as_begun(configs: Mapping[str, Method], engine: Engine) -> Mapping[str, Method]:
     """A run goes on with the defaults that it began with, so that the command that began it resumes it."""
-
-    def former_defaults() -> dict[str, Any]:
-        kept: dict[str, Any] = {}
-        for run, config in configs.items():
-            if run_folder.is_run(engine.folder / run):
-                kept |= former_defaults_of(read_config(engine.folder / run), config)
-        return kept
-
-    kept = engine.hosts.from_lead(former_defaults)
+    stored, kept = _stored_configs(configs, engine), dict[str, Any]()
+    for run in stored:
+        kept |= former_defaults_of(stored[run], configs[run])
     for option, value in kept.items():
         engine.log.say(f"{option} stays {value}, as it was when this run began.")
-    return {run: options.changed(each, kept) for run, each in configs.items()}
+    configs = {run: options.changed(each, kept) for run, each in configs.items()}
+    return {run: with_backbone_as_stored(each, stored[run]) if run in stored else each for run, each in configs.items()}
+
+
+def _with_backbones(configs: Mapping[str, Method], engine: Engine) -> Mapping[str, Method]:
+    """The configs of new runs, with what their weights say. Only a job that reads video has to fetch any."""
+    begun = _stored_configs(configs, engine)
+    configs = {run: each if run in begun else with_backbone_found(each) for run, each in configs.items()}
+    for each in configs.values():
+        require_valid(each)
+    revisions = [each.backbone_choice and each.backbone_choice.options.revision for each in configs.values()]
+    engine.hosts.require_same(revisions, "The hosts have different revisions of the pretrained weights. Name one.")
+    return configs
 
 
 def _in_full(config: Method, stored: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -166,7 +195,27 @@ def _in_full(config: Method, stored: Mapping[str, Any]) -> Mapping[str, Any]:
         return stored
     # Formats 1 and 2 did not record which classes were the user's own.
     own_classes = {OWN_CLASSES: stored.get(OWN_CLASSES)} if stored["format"] > 2 else {}
-    return {**stored, **own_classes, **asdict(options.from_json(config, stored))}
+    return {STARTED_FROM: None, **stored, **own_classes, **asdict(options.from_json(config, stored))}
+
+
+def _transfer_notes(transfer: Transfer) -> Iterator[str]:
+    for member, donor in transfer.donors.items():
+        classifier = "" if transfer.has_same_classes(member) else ", with a new classifier for its other classes"
+        yield f"{member.name} starts from {donor.name} of {transfer.source.folder}{classifier}."
+    if not all(transfer.provenance(member).is_complete for member in transfer.donors):
+        yield unchecked_note(transfer.source.folder)
+
+
+def _starting_notes(job: Job) -> Iterator[str]:
+    """Which weights a job starts from."""
+    choice = job.method.backbone_choice
+    if job.transfer:
+        yield from _transfer_notes(job.transfer)
+    elif choice and choice.weights and job.predictor.features:
+        backbone = choice.create(parent=None)
+        mean, std = backbone.normalisation or (backbone.mean, backbone.std)
+        revision = f" at revision {choice.options.revision[:10]}" if choice.options.revision else ""
+        yield f"The backbone is {choice.name}, from {choice.weights}{revision}. It normalises by {mean} and {std}."
 
 
 def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
@@ -179,6 +228,8 @@ def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
     )
     for note in data.notes():
         log.say(note)
+    for note in _starting_notes(job) if job else ():
+        log.say(note)
     if job and devices.on_cpu() and (needed := hours(job.work()) / count) > 1.5:
         log.say(
             f"There is no accelerator, and on this CPU the run would take roughly {needed:.0f} hours. "
@@ -187,7 +238,7 @@ def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
 
 
 def cross_validate(
-    config: Method | str | Path,
+    config: Method | str | Path | None,
     data: Path | str | None,
     out: Path | str,
     *,
@@ -203,6 +254,7 @@ def cross_validate(
     report: bool = True,
     quiet: bool = False,
     overwrite: bool = False,
+    init: Path | str | None = None,
 ) -> dict[str, Any]:
     """Trains and scores a member for each fold and seed, and returns what it writes to `out/results.json`.
 
@@ -211,10 +263,18 @@ def cross_validate(
     Raises `InputError` for bad input. A member that diverges is named in the results, which are then not "complete".
     `data`, `out` and `cache` may be URLs of buckets. On several hosts, each makes the same call.
     `overwrite` replaces edited or foreign files that have the names of the run's, but no trained model and no input.
+    `init` is a run or an export whose weights the members start from. With `config=None`, its config is used too.
     """
-    written = load_config(config)
-    # Shrinking comes first, so that a demo keeps the options that were asked for.
-    config = options.override(written.demo() if data is None else written, overrides)
+    if init is not None and data is not None:
+        source = load(init, config=config)
+        written = starting_config(source, load_config(config) if config else None, ())
+        config = starting_config(source, written, overrides)
+    elif init is None and config is not None:
+        source, written = None, load_config(config)
+        # Shrinking comes first, so that a demo keeps the options that were asked for.
+        config = options.override(written.demo() if data is None else written, overrides)
+    else:
+        raise InputError("Training takes a --config, or --init with a run to start from and --data.")
     require_valid(config)
     data = config.demo_data(Cache(cache)) if data is None else data
     if not run_folder.is_run(as_path(out)):
@@ -222,4 +282,4 @@ def cross_validate(
     experiment = Experiment(
         as_path(data), folds, seeds, exclude, cache, stack, checkpoint_s, profile, tensorboard, report, quiet, overwrite
     )
-    return experiment.run({"": config}, as_path(out))[""]
+    return replace(experiment, init=source).run({"": config}, as_path(out))[""]

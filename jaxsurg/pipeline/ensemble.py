@@ -1,6 +1,6 @@
 """A finished run or an export, as a model to predict with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -38,16 +38,25 @@ MARK_MESSAGES = {
 }
 
 
-def _reported(found: Prediction, recording: Aligned, answer_every: int, log: Log) -> dict[str, np.ndarray]:
-    """Tells the user of the model's marks and of the recording's gaps, and returns the columns of both."""
+def with_gaps_reported(
+    found: Prediction, recording: Aligned, answer_every: int, log: Log, prefix: str = ""
+) -> Prediction:
+    """Tells the user of the model's marks and of the recording's gaps, and adds a column for each gap."""
     columns = dict(found.columns)
     for name in (name for name in MARK_MESSAGES if name in columns):
-        log.say(f"{columns[name].sum() / found.hz:.1f} s {MARK_MESSAGES[name]}. The column {name} marks them.")
+        log.say(f"{prefix}{columns[name].sum() / found.hz:.1f} s {MARK_MESSAGES[name]}. The column {name} marks them.")
     for stream, gap in recording.gaps.items():
         if gap.any():
-            log.say(f"There is no {stream} for {gap.sum() / recording.hz:.1f} s, which is predicted without it.")
+            log.say(
+                f"{prefix}There is no {stream} for {gap.sum() / recording.hz:.1f} s, which is predicted without it."
+            )
             columns[f"no_{stream}"] = gap[::answer_every] | columns.get(f"no_{stream}", False)
-    return columns
+    return replace(found, columns=columns)
+
+
+def _require_probability(abstain: float) -> None:
+    if not 0 <= abstain <= 1:
+        raise InputError("--abstain is a probability, from 0 to 1.")
 
 
 @dataclass(frozen=True)
@@ -170,8 +179,7 @@ class Ensemble:
             raise InputError("--start-s is 0 or more, and only for a model that names one process from its start.")
         if online and not self.config.online:
             raise InputError(f"{self.folder} looks ahead in time, so it cannot predict --online. Train a causal model.")
-        if not 0 <= abstain <= 1:
-            raise InputError("--abstain is a probability, from 0 to 1.")
+        _require_probability(abstain)
         if start_s:
             offsets = {name: offsets.get(name, 0.0) - start_s for name in next(iter(self.members.values()))["streams"]}
         with new_recording.opened(self.folder, self.config, self.members, files, hz, offsets, cache, log) as timeline:
@@ -184,12 +192,34 @@ class Ensemble:
                 ((_, found),) = predictor.predict(self.stored_members, [recording.id])
         self._require_usable_kinematics(recording, found)
         return replace(
-            found,
+            with_gaps_reported(found, recording, self.config.answer_every, log),
             at=found.times + start_s if start_s else found.at,
-            columns=_reported(found, recording, self.config.answer_every, log),
             least_confidence=abstain,
             input_files=self.input_files(files.values()),
         )
+
+    def predict_dataset(
+        self,
+        data: Path | str,
+        out: Path | str,
+        *,
+        overrides: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        abstain: float = 0.0,
+        cache: Path | str | None = None,
+        overwrite: bool = False,
+        quiet: bool = True,
+    ) -> dict[str, Any]:
+        """Predicts every recording of a dataset, or of a plain folder of videos, into `out/predictions`.
+
+        Recordings with labels are scored and drawn in a report, but for those that any member was trained on.
+        `overrides` say how to read the dataset, as in ["--data.level", "phase"]. Returns `out/results.json`.
+        """
+        from jaxsurg.pipeline.dataset_prediction import predict_dataset
+
+        _require_probability(abstain)
+        folders = as_path(data), as_path(out)
+        return predict_dataset(self, *folders, overrides, exclude, abstain, Cache(cache), overwrite, Log(quiet))
 
 
 def load(

@@ -13,10 +13,13 @@ from jaxsurg.errors import InputError
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.timeline import Timeline
 from jaxsurg.methods.training_data import TrainingData
+from jaxsurg.pipeline.ensemble import Ensemble
 from jaxsurg.pipeline.frame_levels import training_limits
 from jaxsurg.pipeline.members import StoredMember, read_variables
 from jaxsurg.pipeline.prediction import RecordingPredictor
+from jaxsurg.pipeline.provenance import Provenance
 from jaxsurg.pipeline.rehearsal import Rehearsal
+from jaxsurg.pipeline.transfer import Transfer
 from jaxsurg.storage import digest, read_json, require_space
 from jaxsurg.training import sharing
 from jaxsurg.training.cost import Work, distinct
@@ -31,7 +34,10 @@ CHECKPOINT_COPIES = 9
 class Job:
     """Creating it checks what it can, fetches any pretrained weights, and writes nothing into the run."""
 
-    def __init__(self, method: Method, checked: Checked, members: Sequence[Member], engine: Engine) -> None:
+    def __init__(
+        self, method: Method, checked: Checked, members: Sequence[Member], engine: Engine, init: Ensemble | None = None
+    ) -> None:
+        """`init` is a run whose weights the members start from."""
         self.method, self.members, self.engine = method, list(members), engine
         timeline = Timeline(method, checked.recordings, engine.cache)
         self.data = TrainingData(checked, timeline, engine.planned or len(members), engine.target)
@@ -40,14 +46,21 @@ class Job:
         self._encoders = method.encoders(self.network)
         if "features" in checked.streams and (self._encoders or method.answer_every > 1):
             raise InputError(f"{checked.dataset.path} has features in place of video, and this method reads frames.")
-        self.stages = method.stages(self.network, self.data)
+        self.transfer = Transfer(init, self.data, members) if init else None
+        self.stages = self._stages_on(self.data)
         self._frozen = [encoder.frozen_variables() for encoder in self._encoders if encoder.trained_in is None]
+        if self.transfer:
+            self._frozen = list(map(self.transfer.frozen, self._frozen))
         self._videos = timeline.videos([stream for encoder in self._encoders for stream in encoder.reads])
         self._stores_frames = not self._can_do_without_stored_frames()
         saving = CHECKPOINT_COPIES * 4 * max(stage.parameter_count for stage in self.stages)
         require_space(
             {engine.cache.folder: int(sum(w.size for w in distinct(self.work()))), engine.folder: int(saving)}
         )
+
+    def _stages_on(self, data: TrainingData) -> Sequence[Stage]:
+        stages = self.method.stages(self.network, data)
+        return list(map(self.transfer.applied_to, stages)) if self.transfer else stages
 
     def _can_do_without_stored_frames(self) -> bool:
         """A frozen backbone sees each frame once. Frames that are in the cache already are still quicker to read."""
@@ -60,8 +73,11 @@ class Job:
     def compile_ahead(self) -> None:
         """Hosts have to compile a program that they share at the same time, so only a lone host does this."""
         if self.engine.hosts.count == 1:
-            data, members = self.data.copy(), list(self.members)
-            self.engine.programs.plan(lambda: Rehearsal(data, self.predictor, members, self.engine).run(self._frozen))
+            self.engine.programs.plan(self.rehearse)
+
+    def rehearse(self) -> None:
+        data = self.data.copy()
+        Rehearsal(data, self._stages_on(data), self.predictor, self.members, self.engine).run(self._frozen)
 
     def work(self) -> Iterator[Work]:
         """What is left to compute and store. Work that members or runs share has one key."""
@@ -136,3 +152,9 @@ class Job:
         """A trained member, with all that it predicts with."""
         limits = training_limits(self.data.timeline, self.network, self.data.targets[member.fold].ids)
         return replace(self.stored(member), frame_limits=limits)
+
+    def provenance(self, member: Member) -> Provenance:
+        """Validation recordings count as learnt from where they choose the weights."""
+        earlier, fold = self.transfer.provenance(member) if self.transfer else Provenance(), member.fold
+        ids = fold.train + fold.validation if self.method.data.keeps_best else fold.train
+        return earlier.with_recordings(self.data.checked.recordings[name] for name in ids)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurg.data.align import align
+from jaxsurg.data.align import Aligned, align
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.recording import Recording, Source
 from jaxsurg.data.video.depth import RangeVideo
@@ -55,6 +55,33 @@ def _recording(
     return Recording("new", "new", sources)
 
 
+def aligned_as_in_training(
+    run: Path, config: Method, members: Mapping[str, Any], given: Recording, cache: Cache
+) -> Aligned:
+    """The streams of a recording that a run's `members` read. What would keep them from it is in its `problems`."""
+    first, folds = next(iter(members.values())), list(dict.fromkeys(fold_and_seed(member)[0] for member in members))
+    data, trained = replace(config.data, columns=tuple(first["columns"])), first["streams"]
+    streams, optional = [name for name in trained if given.source(name)], config.optional_streams(list(trained))
+    recording = align(given, streams, data, folds, cache, optional=optional)
+    for name in (name for name in trained if name not in streams):
+        recording.gaps[name] = np.ones(recording.steps, bool)
+        if name not in optional or not streams:
+            recording.problems.append(f"it has no {name} stream, and {run} was trained on {' and '.join(trained)}.")
+    for name, video in recording.videos.items():
+        if isinstance(video, RangeVideo) and video.registered != trained[name]["registered"]:
+            recording.problems.append(
+                f"{video.source.path} is in the colour camera's view, and the run learnt its own camera's."
+                if video.registered
+                else f"{video.source.path} is in its own camera's view, and the run learnt the colour camera's. "
+                "Give its calibration.json with --calibration."
+            )
+    if not len(recording.labels.labels):
+        recording = config.for_prediction(recording)
+    if recording.duration_s <= 0 and not recording.problems:
+        recording.problems.append("The recording ends before its start. Check --start-s and the offsets.")
+    return recording
+
+
 @contextmanager
 def opened(
     run: Path,
@@ -67,27 +94,10 @@ def opened(
     log: Log,
 ) -> Iterator[Timeline]:
     """A new recording, with a cache of its own that is deleted afterwards, also if a signal stops the process."""
-    first, given = next(iter(members.values())), _recording(run, config, members, files, hz, offsets)
-    data = replace(config.data, columns=tuple(first["columns"]))
-    shared, folds = Cache(cache), list(dict.fromkeys(fold_and_seed(member)[0] for member in members))
+    given, shared = _recording(run, config, members, files, hz, offsets), Cache(cache)
     devices.configure(shared.folder / "compiled")
     with stopping.as_exceptions(keep_handlers=True), shared.scratch() as scratch:
-        streams = [name for name in first["streams"] if given.source(name)]
-        recording = align(
-            given, streams, data, folds, scratch, optional=config.optional_streams(list(first["streams"]))
-        )
-        recording.gaps |= {name: np.ones(recording.steps, bool) for name in first["streams"] if name not in streams}
-        for name, video in recording.videos.items():
-            if isinstance(video, RangeVideo) and video.registered != first["streams"][name]["registered"]:
-                recording.problems.append(
-                    f"{video.source.path} is in the colour camera's view, and the run learnt its own camera's."
-                    if video.registered
-                    else f"{video.source.path} is in its own camera's view, and the run learnt the colour camera's. "
-                    "Give its calibration.json with --calibration."
-                )
-        recording = config.for_prediction(recording)
-        if recording.duration_s <= 0 and not recording.problems:
-            recording.problems.append("The recording ends before its start. Check --start-s and the offsets.")
+        recording = aligned_as_in_training(run, config, members, given, scratch)
         if recording.problems:
             raise InputError("\n".join(recording.problems))
         for note in recording.notes:

@@ -40,11 +40,16 @@ def _blank_store(timeline: Timeline, stream: str) -> Store:
 
 class Rehearsal:
     def __init__(
-        self, data: TrainingData, predictor: RecordingPredictor, members: Sequence[Member], engine: Engine
+        self,
+        data: TrainingData,
+        stages: Sequence[Stage],
+        predictor: RecordingPredictor,
+        members: Sequence[Member],
+        engine: Engine,
     ) -> None:
-        """`data` is a copy, whose stores it fills."""
+        """`data` is a copy, whose stores it fills, and `stages` read that copy."""
         self._data, self._predictor, self._members, self._engine = data, predictor, members, engine
-        self._stages = {stage.name: stage for stage in predictor.method.stages(predictor.network, data)}
+        self._stages = {stage.name: stage for stage in stages}
         self._variables: dict[str | None, Variables] = {}
         """Blanks of what each stage trains, and under None the frozen backbones' variables."""
         self._feature_rows: dict[str, Any] = {}
@@ -83,6 +88,8 @@ class Rehearsal:
         stepper = Stepper(stage, dict(data.stores), layout, members[0], budget, engine.programs)
         if not all(engine.has_weights(stage, member) for member in members):
             engine.programs.compile_ahead(stepper.init_program, stepper.step_program)
+            if stepper.validation_program:
+                engine.programs.compile_ahead(stepper.validation_program)
         self._variables[stage.name] = _as_read_from_a_file(layout.split(blank(stepper.blank.state.variables))[0])
 
     def run(self, frozen: Sequence[Variables]) -> None:

@@ -16,7 +16,7 @@ from jaxsurg.evaluation.calibration import calibration
 from jaxsurg.evaluation.report import report
 from jaxsurg.evaluation.run_files import ScoreFile
 from jaxsurg.evaluation.runs import FOLDERS, FORMAT, Run, read_run, read_versioned
-from jaxsurg.evaluation.scoring import Convention, headline, score_pairs
+from jaxsurg.evaluation.scoring import Convention, headline, never_predicted, never_predicted_note, score_pairs
 from jaxsurg.evaluation.truth import require_own_truth
 from jaxsurg.methods.base import Method
 from jaxsurg.pipeline.job import Job
@@ -64,6 +64,7 @@ def save_member(job: Job, member: Member) -> None:
         "temperature": stored.temperature,
         "frame_limits": stored.frame_limits,
         "nodes": job.network.node_names,
+        **job.provenance(member).to_stored(),
         "curves": {path.stem: load_curves(path) for path in files_in(folder) if path.suffix == ".safetensors"},
     }
     write_json(folder / "model.json", model)
@@ -95,6 +96,7 @@ def conclude(
         **({"boxes": boxes} if (boxes := sorted({r.box_source for r in data.recordings.values()} - {""})) else {}),
         "members": list(run.members),
         **score_pairs(pairs, convention),
+        "never_predicted": never_predicted(pairs, convention),
         **config.summary(run, "test"),
         **calibration(run),
         **({"validation": _validation(config, run, convention)} if any(run.predictions("validation")) else {}),
@@ -107,6 +109,10 @@ def conclude(
     page = report(engine.folder, overwrite=engine.overwrite) if with_report else None
     log.say("Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in log.seconds().items()) + ".")
     log.say(headline(results) + (" These scores are on SIMULATED data." if data.dataset.simulated else ""))
+    if missed := results["never_predicted"]:
+        log.say(never_predicted_note(missed))
+    if (validation := results.get("validation")) and validation["metrics"]:
+        log.say(f"On the validation groups: {headline(results | validation)}")
     if found := results.get("calibration"):
         when = "Online" if config.online else "Offline, so it looks ahead"
         log.say(f"{when}. ECE {found['ece']:.3f}, NLL {found['nll']:.3f}, Brier score {found['brier']:.3f}.")

@@ -1,38 +1,31 @@
 """RUN/features: the encoders' features as a manifest dataset. A fold's backbones never saw its test labels."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-
-import numpy as np
-import pandas as pd
 
 from jaxsurg.data.checks import Checked, folds_of
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.input_files import dataset_files
-from jaxsurg.data.labels import write_labels
 from jaxsurg.data.readers.manifest import SIMULATED_MARK, VIEWS_FILE
 from jaxsurg.data.recording import Fold
 from jaxsurg.errors import InputError
 from jaxsurg.outputs import OutputFolder
+from jaxsurg.pipeline.feature_dataset import COLUMNS, FeatureDataset, array_file, fit_a_manifest, write_features
 from jaxsurg.pipeline.job import Job
-from jaxsurg.storage import write_array, write_json, write_text
 from jaxsurg.training.run_folder import is_run
 from jaxsurg.training.stage import Member
-
-COLUMNS = ["id", "group", "split", "hz", "features", "labels"]
 
 
 def _all_folds(data: Checked, config: DataConfig) -> tuple[Fold, ...]:
     """Those that this command trains, and any that a later one may add."""
     folds, recordings = folds_of(data.dataset, config, None)
-    if len(folds) > 1 and Counter(i for fold in folds for i in fold.test) != Counter(r.id for r in recordings):
+    if not fit_a_manifest(folds, [recording.id for recording in recordings]):
         raise InputError("save_features needs one fold, or folds that between them test each recording once.")
     return folds
 
 
 def _description_files(data: Checked) -> list[str]:
-    return ["manifest.csv", *(f"labels/{name}.csv" for name in data.recordings)]
+    return ["manifest.csv", VIEWS_FILE, SIMULATED_MARK, *(f"labels/{name}.csv" for name in data.recordings)]
 
 
 def _output(run: Path, data: Checked, inputs: Sequence[Path], overwrite: bool) -> OutputFolder:
@@ -49,23 +42,8 @@ def require_replaceable(run: Path, data: Checked, config: DataConfig, overwrite:
     inputs = dataset_files(data.dataset, [fold.name for fold in data.folds])
     names = _description_files(data)
     if not is_run(run):
-        names += [f"fold-{fold.name}/{name}.npy" for fold in data.folds for name in data.recordings]
+        names += [array_file(fold.name, name) for fold in data.folds for name in data.recordings]
     _output(run, data, inputs, overwrite).require_replaceable(names)
-
-
-def _describe(run: Path, data: Checked, folds: Sequence[Fold], hz: float, overwrite: bool) -> None:
-    """Writes the manifest, with the run's own folds, and the labels."""
-    tested, lone, rows = {i: fold.name for fold in folds for i in fold.test}, len(folds) == 1, []
-    with _output(run, data, (), overwrite).replacing(keep_previous=True) as staged:
-        for name, r in data.recordings.items():
-            write_labels(staged / "labels" / f"{name}.csv", r.labels)
-            split = ("test" if name in tested else "train") if lone else tested[name]
-            files = f"fold-{folds[0].name if lone else '{fold}'}/{name}.npy", f"labels/{name}.csv"
-            rows.append((name, r.group, split, hz, *files))
-        table = pd.DataFrame(rows, columns=COLUMNS)
-        write_text(staged / "manifest.csv", table.to_csv(index=False, lineterminator="\n"))
-    if data.dataset.simulated:
-        write_text(run / "features" / SIMULATED_MARK, "These features are of simulated recordings.\n")
 
 
 def _folder(job: Job, member: Member) -> Path:
@@ -86,15 +64,17 @@ def save(job: Job, members: Sequence[Member]) -> None:
     method, data, engine = job.method, job.data.checked, job.engine
     for run in {member.run for member in members if engine.hosts.leads}:
         hz = method.data.hz / method.answer_every
-        _describe(engine.folder / run, data, _all_folds(data, method.data), hz, engine.overwrite)
-        views = [name.removesuffix("_features") for name in job.predictor.features]
-        write_json(engine.folder / run / "features" / VIEWS_FILE, views)
+        views = [view for features in job.predictor.features.values() for view in features.encoder.views]
+        dataset = FeatureDataset(
+            data.recordings, _all_folds(data, method.data), True, hz, views, data.dataset.simulated
+        )
+        with _output(engine.folder / run, data, (), engine.overwrite).replacing(keep_previous=True) as staged:
+            dataset.describe(staged)
     lowest = {_folder(job, member): member for member in sorted(members, key=lambda member: -member.seed)}.values()
     are_saved = engine.hosts.from_lead(lambda: [_are_saved(job, member) for member in lowest])
     savers = [member for member, is_saved in zip(lowest, are_saved) if not is_saved]
     by_encoder = [job.feature_files(name, savers) for name in job.predictor.features]
     for member in engine.hosts.share(savers):
         for name in by_encoder[0][member]:
-            stacked = np.stack([np.load(files[member][name]) for files in by_encoder], 1)
-            write_array(_folder(job, member) / f"{name}.npy", stacked)
+            write_features(_folder(job, member) / f"{name}.npy", [files[member][name] for files in by_encoder])
     engine.hosts.wait()  # No member counts as finished until the features are whole.

@@ -81,7 +81,7 @@ def _winner(search: Search, base: Method, experiment: Experiment, out: Path) -> 
 
 
 def _folds(search: Search, experiment: Experiment, base: Method, out: Path) -> Iterator[tuple[str, Experiment, Path]]:
-    data = experiment.plan(_configs(search, base, [0], 0), experiment.engine(out))[0]
+    data = experiment.plan(_configs(search, base, [0], 0), experiment.engine(out)).data
     return ((fold.name, replace(experiment, folds=[fold.name]), out / f"search-{fold.name}") for fold in data.folds)
 
 

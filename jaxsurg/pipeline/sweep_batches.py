@@ -47,7 +47,7 @@ def run_all(experiment: Experiment, configs: Mapping[str, Method], out: Path) ->
 
 def work_of(experiment: Experiment, configs: Mapping[str, Method], out: Path) -> Iterator[Work]:
     for group in _alike(configs):
-        if job := experiment.plan(group, experiment.engine(out))[3]:
+        if job := experiment.plan(group, experiment.engine(out)).job:
             yield from job.work()
             yield from calibration_work(job)
 

@@ -11,6 +11,7 @@ from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Dataset
 from jaxsurg.data.splits import default_protocol
 from jaxsurg.errors import InputError
+from jaxsurg.methods.backbone_choice import FOUND_OPTIONS
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.configs import OWN_CLASSES, load_config, shipped, to_stored
 from jaxsurg.methods.format2 import FORMER_DEFAULTS
@@ -29,6 +30,13 @@ def _by_dataset(config: Method, dataset: Dataset) -> Iterator[Unused]:
         yield Unused("data.k", "data.protocol is not k-fold")
     for option in {"camera", "source_hz"} - set(dataset.own_options):
         yield Unused(f"data.{option}", f"the layout of {dataset.path} has no such choice")
+    if not (config.data.validate or config.data.validation_groups):
+        protocol = config.data.protocol or default_protocol(dataset)
+        folds = dataset.splits.get(protocol, ())
+        if not any(fold.validation for fold in folds):
+            yield Unused(
+                "data.keep_best data.patience", "there are no validation groups (see --data.validation_groups)"
+            )
     if "features" in streams_of(dataset, config.data):
         if dataset.has_features_by_fold:
             yield Unused("data.calibrate", "each fold's ready-made features have seen all its training groups")
@@ -76,7 +84,9 @@ def _changed_options(config: Method) -> list[str]:
     return [
         option
         for option, value in own.items()
-        if value and value not in (nearest.get(option), defaults.get(option), *FORMER_DEFAULTS.get(option, ()))
+        if value
+        and option.rpartition(".")[2] not in FOUND_OPTIONS
+        and value not in (nearest.get(option), defaults.get(option), *FORMER_DEFAULTS.get(option, ()))
     ]
 
 

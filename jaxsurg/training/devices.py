@@ -19,6 +19,7 @@ Devices = Sequence[Any]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 MOST_CPU_DEVICES = 8
 SMALL_STEP = 2**23
+FEW_VALUES = 5e6
 WITHOUT_BFLOAT16 = ("5.", "6.", "7.")
 """How the compute capabilities of NVIDIA's cards from before Ampere begin. A T4's is 7.5."""
 
@@ -66,9 +67,9 @@ def compiler_options(target: Devices | None = None) -> dict[str, Any]:
     }
 
 
-def quick_options(target: Devices | None = None) -> dict[str, Any]:
-    """XLA's options for a program that runs once, so that optimising it would take longer than it saves."""
-    return {"xla_backend_optimization_level": 1} if on_cpu(target) else {}
+def quick_options(values: float, target: Devices | None = None) -> dict[str, Any]:
+    """XLA's options for a program that runs once and makes so many values. Optimising it costs more than it saves."""
+    return {"xla_backend_optimization_level": 0 if values < FEW_VALUES else 1} if on_cpu(target) else {}
 
 
 def inference_compiler_options(target: Devices | None = None) -> dict[str, Any]:

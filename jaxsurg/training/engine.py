@@ -23,10 +23,10 @@ from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.inference import Predictor
 from jaxsurg.training.logging import TensorBoardLog, curves_of
 from jaxsurg.training.loop import Loop, who
-from jaxsurg.training.optimiser import without_untrained_weights
 from jaxsurg.training.programs import Programs
 from jaxsurg.training.stage import Member, Stage
 from jaxsurg.training.step import Carry, Stepper
+from jaxsurg.training.validation import History, finished_variables
 from jaxsurg.training.variables import Variables, merged
 from jaxsurg.training.weights import FROZEN_FILE, save_variables
 
@@ -155,32 +155,38 @@ class Engine:
                 start, total = newest[stack[0]][0], max(map(stage.steps, stack))
                 if start:
                     self.log.say(f"Resuming {stage.name} of {who(stack)} at step {start} of {total}.")
-                carry = _restored(stepper, {m: newest.pop(m)[1] for m in stack}) if start else stepper.init(stack)
+                carry, histories = _begin(stepper, {member: newest.pop(member)[1] for member in stack})
                 if start < total:
-                    carry = loop.run({member: saved[member] for member in stack}, carry, start)
+                    carry = loop.run({member: saved[member] for member in stack}, carry, start, histories)
                 if not stage.zeroes_untrained_weights:
                     carry = carry._replace(state=carry.state._replace(optimisers=[]))  # They need not be fetched.
                 for future in writing:
                     future.result()
                 if loop.writes:
-                    writing = [writer.submit(self._finish, stage, *each) for each in zip(stack, layout.split(carry))]
+                    ends = zip(stack, layout.split(carry), histories.values())
+                    writing = [writer.submit(self._finish, stage, *each) for each in ends]
+                    del ends
                 del carry
                 if self.board:
                     self.board.close()
             for future in writing:
                 future.result()
 
-    def _finish(self, stage: Stage, member: Member, carry: Carry) -> None:
-        curves, file = curves_of(carry), self.weights_file(member, stage.name)
+    def _finish(self, stage: Stage, member: Member, carry: Carry, history: History) -> None:
+        file, variables = self.weights_file(member, stage.name), finished_variables(stage, carry.state)
+        if history.best_arrays:
+            variables = jax.tree.unflatten(jax.tree.structure(variables), history.best_arrays)
+        # A member that stopped early may have gone on with the rest of its stack, which does not count.
+        has_stopped = stage.validation is not None and history.has_stopped(stage.validation.patience)
+        curves = curves_of(carry, history.checks[-1].step if has_stopped else int(carry.steps))
         bad = [step for step, loss in zip(curves["step"], curves["loss"]) if not np.isfinite(loss)]
-        if bad or not all(np.isfinite(x).all() for x in jax.tree.leaves(carry.state.variables)):
+        if bad or not all(np.isfinite(x).all() for x in jax.tree.leaves(variables)):
             step = min([*bad, int(carry.step)])
             self.diverged[member.name] = f"the loss of the {stage.name} stage turned non-finite by step {step}"
             self.log.say(f"{member.name} diverged: {self.diverged[member.name]}.")
             self._checkpoints(stage, member).delete()
             return
-        variables = without_untrained_weights(carry.state) if stage.zeroes_untrained_weights else carry.state.variables
-        save_variables(file, variables, curves)
+        save_variables(file, variables, curves | history.curves())
         if cached := self._cached_file(stage, member):
             copy(file, cached)
         self._checkpoints(stage, member).delete()
@@ -197,10 +203,15 @@ def predictor_on(
     )
 
 
-def _restored(stepper: Stepper, leaves: Mapping[Member, list[np.ndarray]]) -> Carry:
+def _begin(stepper: Stepper, saved: Mapping[Member, list[np.ndarray]]) -> tuple[Carry, dict[Member, History]]:
+    """From each member's checkpoint, whose arrays are those of its carry and then of its history, or else afresh."""
+    count = len(jax.tree.leaves(stepper.blank))
+    histories = {member: History.from_arrays(arrays[count:]) for member, arrays in saved.items()}
+    if not any(saved.values()):
+        return stepper.init(list(saved)), histories
     try:
-        return stepper.restore(list(leaves.values()))
+        return stepper.restore([arrays[:count] for arrays in saved.values()]), histories
     except ValueError as error:
         raise InputError(
-            f"The checkpoint of {who(list(leaves))} was made beside other folds. Resume with the same --folds."
+            f"The checkpoint of {who(list(saved))} was made beside other folds. Resume with the same --folds."
         ) from error

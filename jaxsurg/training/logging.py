@@ -12,8 +12,10 @@ from jaxsurg.storage import staged
 from jaxsurg.training.step import Carry, stretch
 
 
-def curves_of(carry: Carry) -> dict[str, list[float]]:
+def curves_of(carry: Carry, last_step: int) -> dict[str, list[float]]:
+    """The points that are complete by `last_step`."""
     counts = np.bincount(stretch(np.arange(int(carry.steps)), carry.steps))
+    counts = counts[counts.cumsum() <= last_step]
     means = {name: (sums[: len(counts)] / counts).round(5).tolist() for name, sums in carry.sums.items()}
     return {"step": counts.cumsum().tolist(), **means}
 

@@ -18,6 +18,7 @@ from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.logging import LossWatch, TensorBoardLog
 from jaxsurg.training.stage import Batch, Member
 from jaxsurg.training.step import Carry, Stepper
+from jaxsurg.training.validation import History, Validator
 
 LOOK_EVERY = 10
 """Steps between the host's looks at the loss, and at the other hosts."""
@@ -50,14 +51,21 @@ class Loop:
             reasons.append(Terminated())
         return stop
 
-    def run(self, saved: Mapping[Member, Checkpoints], carry: Carry, start: int) -> Carry:
-        """Trains to the last step, or until every member has diverged."""
+    def run(
+        self, saved: Mapping[Member, Checkpoints], carry: Carry, start: int, histories: dict[Member, History]
+    ) -> Carry:
+        """Trains to the last step, or until every member has diverged or stopped early. It adds to `histories`."""
         stepper, members, log = self.stepper, list(saved), self.log
         stage, watch, saved_at = stepper.stage, LossWatch(start, len(members)), time.monotonic()
         totals, per_call = np.array([stage.steps(member) for member in members]), stepper.steps_per_call
         steps = int(totals.max())
         # Calls end at multiples of their length, so that a resumed run looks at the same steps.
-        calls = list(pairwise([start, *range((start // per_call + 1) * per_call, steps, per_call), steps]))
+        validator = Validator(stepper, histories, log, self.board if self.writes else None)
+        ends = {*range(0, steps, per_call), *validator.steps, steps}
+        calls = list(pairwise([start, *sorted(end for end in ends if end > start)]))
+        if validator.steps and stepper.validation_program:
+            with log.timing("compiling"):
+                _ = stepper.validation_program.compiled
 
         def items_until(step: int) -> int:
             return stage.items * int(np.minimum(totals, step).sum())
@@ -89,8 +97,9 @@ class Loop:
 
             def save(carry: Carry) -> None:
                 if self.writes:
-                    for checkpoints, tree in zip(saved.values(), stepper.layout.split(carry)):
-                        saving.append(writer.submit(checkpoints.save, int(tree.step), jax.tree.leaves(tree)))
+                    for member, tree in zip(members, stepper.layout.split(carry)):
+                        arrays = [*jax.tree.leaves(tree), *histories[member].to_arrays()]
+                        saving.append(writer.submit(saved[member].save, int(tree.step), arrays))
 
             for first, done in calls:
                 with log.timing("waiting for input"):
@@ -98,7 +107,8 @@ class Loop:
                 carry, losses = stepper.step(carry, drawn, done - first)
                 if looking := per_call > 1 or done % LOOK_EVERY == 0:
                     look(done, losses)
-                if not watch.alive or done == steps:
+                validator.check(carry, done)
+                if not watch.alive or validator.have_all_stopped(done):
                     break
                 if self._must_stop(reasons, looking):
                     log.say(f"Stopping. Saving {stage.name} of {who(members)} at step {done} of {steps}.")
@@ -111,8 +121,9 @@ class Loop:
                     saved_at = time.monotonic()
             for _ in range(2):  # The watch reads one look late.
                 look(done, losses)
-            if reasons and done == steps:
+            if reasons and validator.have_all_stopped(done):
                 save(carry)
             for future in saving:
                 future.result()
+        validator.report(f"{stage.name} of {who(members)}")
         return carry

@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxsurg.data.recording import Fold
 from jaxsurg.training.optimiser import Loss, ParameterGroup
@@ -61,6 +61,18 @@ class Sampler(ABC):
         return {name: x[:, 0] for name, x in self.many(member, np.array([step])).items()}
 
 
+@dataclass(frozen=True)
+class Validation:
+    """How a stage is scored on validation recordings while it trains."""
+
+    examples: Callable[[Member], Batch | None]
+    """All of a member's, as one large batch of the form that `sample` gives. None if it has none."""
+    logits: Callable[[Variables, Batch], Array]
+    """For each of a batch's "labels", without dropout or augmentation."""
+    keeps_best: bool = False
+    patience: int | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Stage:
     """One round of training: how to draw a batch, and the loss on it. Both are written for a single member."""
@@ -83,6 +95,8 @@ class Stage:
     """Variables from the host that replace or join those, such as pretrained weights and statistics of the data."""
     starts_from: str | None = None
     """An earlier stage whose trained variables it goes on from, in place of `init` and `init_inputs`."""
+
+    validation: Validation | None = None
 
     items: int
     unit: str

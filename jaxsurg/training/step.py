@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array
 
 from jaxsurg.data.store import Store
 from jaxsurg.data.video.frames import usable_cores
 from jaxsurg.training import optimiser
-from jaxsurg.training.devices import compiler_options, on_cpu, quick_options
+from jaxsurg.training.devices import compiler_options, inference_compiler_options, on_cpu, quick_options
 from jaxsurg.training.feed import Feed, Uploads
 from jaxsurg.training.layout import Layout
 from jaxsurg.training.optimiser import State
-from jaxsurg.training.programs import Programs
+from jaxsurg.training.programs import Program, Programs
 from jaxsurg.training.stage import Batch, Member, Stage
 from jaxsurg.training.variables import Variables, merged
 
@@ -85,6 +86,15 @@ def _take_steps(step: Callable, layout: Layout, carry: Carry, batches: Batch, co
     return carry, carry.sums["loss"].sum()
 
 
+def _validate_member(
+    logits_of: Callable, fetch: Callable, variables: Variables, batch: Batch, resident: Batch
+) -> Array:
+    """The number of labels in a batch, the sum of their cross-entropies, and how many of them are predicted."""
+    logits, labels = logits_of(variables, fetch(batch, resident)), batch["labels"]
+    losses = optax.softmax_cross_entropy(logits, jax.nn.one_hot(labels, logits.shape[-1]))
+    return jnp.array([(labels >= 0).sum(), losses.sum(), (logits.argmax(-1) == labels).sum()], jnp.float32)
+
+
 def _steps_per_call(stage: Stage, feed: Feed, layout: Layout, example: Member) -> int:
     if on_cpu(layout.mesh.local_devices):
         return CPU_STEPS_PER_CALL
@@ -111,12 +121,14 @@ class Stepper:
         uploads: Uploads | None = None,
     ) -> None:
         self.stage, self.layout, self.feed = stage, layout, Feed(stores, layout, budget, uploads)
+        self._example = example
         self.steps_per_call = _steps_per_call(stage, self.feed, layout, example)
         self._programs, target = programs or Programs(), layout.mesh.local_devices
 
         init = jax.jit(layout.lift(layout.in_device_order(partial(_init_member, stage))), out_shardings=layout.state)
         start = layout.abstract(self._start([example]), layout.state)
-        self.init_program = self._programs.get(f"{stage.name}/init", init, (start, None, None), quick_options(target))
+        init_options = quick_options(stage.parameter_count, target)
+        self.init_program = self._programs.get(f"{stage.name}/init", init, (start, None, None), init_options)
         self.blank = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layout.state), self.init_program.traced.out_info
         )
@@ -180,6 +192,25 @@ class Stepper:
         Also returns the sum of all losses so far, which remembers any NaN.
         """
         return self.compiled(carry, batches, (self._counts[count], self.feed.resident))
+
+    @cached_property
+    def validation_program(self) -> Program | None:
+        stage, layout = self.stage, self.layout
+        if stage.validation is None:
+            return None
+        score = layout.in_device_order(partial(_validate_member, stage.validation.logits, self.feed.on_device))
+        batch = self.feed.blank_on_host(layout.shard([stage.sample(self._example, 0)]))
+        shapes = self.blank.state.variables, layout.abstract(batch, layout.batch), self.feed.resident_shapes
+        jitted = jax.jit(layout.lift(score), out_shardings=layout.state)
+        options = inference_compiler_options(layout.mesh.local_devices)
+        return self._programs.get(f"{stage.name}/validation", jitted, shapes, options)
+
+    def validate(self, carry: Carry, batches: Sequence[Batch]) -> Array:
+        """What `_validate_member` gives for each member, on a batch of its own row numbers."""
+        assert self.validation_program is not None
+        batch = self.feed.on_host(self.layout.shard(batches))
+        on_devices = self.layout.put(batch, self.layout.batch)
+        return self.validation_program.compiled(carry.state.variables, on_devices, self.feed.resident)
 
     def scratch_bytes(self) -> int:
         """What a step needs on each device besides the resident stores."""

@@ -8,7 +8,6 @@ from flax.traverse_util import flatten_dict
 import jaxsurg
 from jaxsurg.methods.sampling import WindowSampler
 from jaxsurg.pipeline.cross_validation import Experiment
-from jaxsurg.pipeline.rehearsal import Rehearsal
 from jaxsurg.training.memory import make_stepper
 from jaxsurg.training.programs import Programs
 from tests.helpers import assert_close, probabilities, shrunk, tiny
@@ -18,7 +17,7 @@ from tests.helpers import assert_close, probabilities, shrunk, tiny
 def job_of(tmp_path, cache):
     def job_of(config, data, folds):
         experiment = Experiment(data, folds, cache=cache.folder, quiet=True)
-        return experiment.plan({"": config}, experiment.engine(tmp_path / "run"))[3]
+        return experiment.plan({"": config}, experiment.engine(tmp_path / "run")).job
 
     return job_of
 
@@ -31,7 +30,7 @@ def test_the_rehearsal_foresees_every_program(job_of, request, monkeypatch, name
     data, fold = {"grad": ("simulated", "A"), "sensors": ("rooms", "case1"), "early": ("takes", "take1+take2")}[name]
     job, foreseen = job_of(config, request.getfixturevalue(data), [fold]), set()
     monkeypatch.setattr(Programs, "compile_ahead", lambda _, *programs: foreseen.update(programs))
-    Rehearsal(job.data.copy(), job.predictor, job.members, job.engine).run(job._frozen)
+    job.rehearse()
     assert not list(job.engine.cache.folder.glob("frames/*"))
     before = set(foreseen)
     job.compile_ahead = lambda: None

@@ -71,7 +71,7 @@ def training_of(simulated, tmp_path):
 
     def describe(configs):
         experiment = Experiment(simulated, ["A"], quiet=True)
-        job = experiment.plan(configs, experiment.engine(tmp_path))[3]
+        job = experiment.plan(configs, experiment.engine(tmp_path)).job
         (member,) = (member for member in job.members if member.run == "second")
         job.decode()
         stage = job.prepared(job.stages[-1], [member])

@@ -7,12 +7,13 @@ import pytest
 from jaxsurg.errors import InputError
 from jaxsurg.methods.backbones import BackboneSetup
 from jaxsurg.methods.configs import load_config
+from jaxsurg.methods.pretrained import PretrainedFile
 from jaxsurg.models.backbones import BACKBONES
 from jaxsurg.models.backbones.clip_weights import from_torch, layout
 from jaxsurg.models.network import DataSpec
 from jaxsurg.options import override
 from jaxsurg.pipeline.convert import write_converted
-from jaxsurg.training.weights import load_tensors, pretrained_file
+from jaxsurg.training.weights import load_tensors
 from tests.fixtures.seeded import CLIPS, noise, state_dict
 from tests.helpers import ROOT, assert_close
 
@@ -27,7 +28,7 @@ def seeded(name):
 def test_backbones_match_pytorch(name, tmp_path):
     if name == "resnet50":
         try:
-            file = pretrained_file("timm/resnet50.a1_in1k")
+            file = PretrainedFile.fetch("timm/resnet50.a1_in1k").path
         except InputError as error:
             pytest.skip(str(error))
     else:
@@ -62,7 +63,8 @@ def test_unmatched_tensors_are_refused(tmp_path, change, cause):
 
 def test_a_fourth_channel_starts_as_the_mean_of_the_colours(tmp_path):
     write_converted(seeded("x3d_m"), "seeded.pyth", file := tmp_path / "x3d_m.safetensors")
-    setup = BackboneSetup(BACKBONES["x3d_m"](), ["backbone"], str(file), "weights.x3d_m", input_channels=4)
+    choice = override(load_config("sensors"), ["--weights.x3d_m", str(file)]).backbone_choice
+    setup = BackboneSetup(choice.create(), ["backbone"], choice, (32, 32), input_channels=4)
     stem = setup.pretrained["params"]["backbone"]["stem_space"]
     assert_close(stem[:, :, :, 3], stem[:, :, :, :3].mean(3))
 

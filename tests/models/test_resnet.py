@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from jaxsurg.errors import InputError
+from jaxsurg.methods.pretrained import PretrainedFile
 from jaxsurg.models.backbones.resnet import ResNet18
-from jaxsurg.training.weights import load_tensors, pretrained_file
+from jaxsurg.training.weights import load_tensors
 from tests.helpers import ROOT
 
 
@@ -12,7 +13,7 @@ from tests.helpers import ROOT
 @pytest.mark.long
 def test_real_weights_match_pytorch(mode):
     try:
-        variables = ResNet18.from_torch(load_tensors(pretrained_file("timm/resnet18.a1_in1k")))
+        variables = ResNet18.from_torch(load_tensors(PretrainedFile.fetch("timm/resnet18.a1_in1k").path))
     except InputError as error:
         pytest.skip(str(error))
     images = np.random.RandomState(0).standard_normal((2, 3, 224, 224)).astype(np.float32).transpose(0, 2, 3, 1)

@@ -1,19 +1,33 @@
 """Cholec80 (Twinanda et al. 2016), with videos or with folders of frames at 1 Hz."""
 
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.data.recording import Dataset, Recording, Source
-from jaxsurg.data.splits import official
+from jaxsurg.data.recording import Dataset, Fold, Recording, Source
+from jaxsurg.data.splits import fold_name
 
 LAYOUT = "Cholec80, with phase_annotations/"
-HZ, LAST_TRAINING_VIDEO = 25, 40
+HZ = 25
+SPLITS = {"official": (40, 40), "40/40": (40, 40), "32/8/40": (32, 40), "40/8/32": (40, 48)}
+"""The numbers of the last training video and the last validation video. The rest are tested on."""
 
 
 def label_file(path: Path, config: DataConfig) -> tuple[str, Source] | None:
     match = re.fullmatch(r"(video[0-9]+)-phase\.txt", path.name)
     return match and (match[1], Source(path, frame_hz=HZ))
+
+
+def _split(recordings: Sequence[Recording], last_training: int, last_validation: int) -> tuple[Fold, ...]:
+    """The one fold, if this copy has videos to train and to test on."""
+
+    def numbered(first: int, last: float) -> tuple[str, ...]:
+        return tuple(r.id for r in recordings if first <= int(r.id.removeprefix("video")) <= last)
+
+    train, test = numbered(0, last_training), numbered(last_validation + 1, math.inf)
+    return (Fold(fold_name(test), train, test, numbered(last_training + 1, last_validation)),) if train and test else ()
 
 
 def read(folder: Path, config: DataConfig) -> Dataset | None:
@@ -24,5 +38,5 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
         film, frames = folder / "videos" / f"{name}.mp4", folder / "frames" / name
         video = Source(frames, hz=1) if frames.is_dir() and not film.exists() else Source(film)
         recordings.append(Recording(name, name, {"video": video, "labels": labels}))
-    tested = [r for r in recordings if int(r.id.removeprefix("video")) > LAST_TRAINING_VIDEO]
-    return Dataset(folder, tuple(recordings), official(recordings, tested))
+    splits = {name: folds for name, lasts in SPLITS.items() if (folds := _split(recordings, *lasts))}
+    return Dataset(folder, tuple(recordings), splits)

@@ -1,6 +1,6 @@
 """report.html: one file that works offline, with its figures and tables beside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jaxsurg.errors import InputError
@@ -10,6 +10,7 @@ from jaxsurg.evaluation.report.page import write_page
 from jaxsurg.evaluation.report.scored_runs import Entry, load_entries
 from jaxsurg.evaluation.run_files import run_files
 from jaxsurg.evaluation.runs import read_run
+from jaxsurg.evaluation.scoring import Convention, Pair, never_predicted, never_predicted_note
 from jaxsurg.evaluation.truth import require_own_truth
 from jaxsurg.storage import as_path, files_in
 
@@ -21,6 +22,8 @@ def _warnings(entries: Sequence[Entry], left_out: int) -> Iterator[str]:
         if entry.results.get("complete") is False:
             causes = "; ".join(f"in {member}, {cause}" for member, cause in entry.results["diverged"].items())
             yield f"{entry.name} is incomplete: {causes}."
+        if missed := never_predicted(entry.pairs, entry.convention):
+            yield f"{entry.name}: {never_predicted_note(missed)}" if len(entries) > 1 else never_predicted_note(missed)
     if left_out:
         yield f"{left_out} recordings are left out, because not all of these predict them."
 
@@ -34,6 +37,16 @@ def _input_files(paths: Sequence[Path]) -> list[Path]:
         else:
             files += [path, *(file for file in files_in(path) if file.name != PAGE)]
     return files
+
+
+def write_report_of_pairs(
+    folder: Path, title: str, pairs: list[Pair], convention: Convention, groups: Mapping[str, str], notes: Sequence[str]
+) -> None:
+    """The report of predictions that are no run's own. `folder` is the scratch folder of an output."""
+    entries = [Entry(title, pairs, convention)]
+    if entries[0].scores["metrics"]:
+        parts = [*sections.scores(entries, groups), sections.ribbons(entries), *sections.breakdowns(entries)]
+        write_page(folder, title, [*notes, *_warnings(entries, 0)], parts)
 
 
 def report(
@@ -74,5 +87,5 @@ def report(
         warnings.append("This report holds video frames, which may be patient data.")
     title = " against ".join(entry.name for entry in entries)
     with output.replacing(must_go=[FRAMES]) as staged:
-        write_page(staged, title, warnings, [*parts, *sections.training(entries)])
+        write_page(staged, title, warnings, [*parts, *sections.validation(entries), *sections.training(entries)])
     return folder / PAGE

@@ -186,9 +186,23 @@ def breakdowns(entries: Sequence[Entry]) -> Iterator[Section]:
     tables = {"folds": _table(runs, "fold", lambda entry: _headline(entry.scores["folds"]))}
     if any(len(entry.scores["seeds"]) > 1 for entry in runs):
         tables["seeds"] = _table(runs, "seed", lambda entry: _headline(entry.scores["seeds"]))
-    yield Section("Folds", "Means over each fold's test recordings.", tables)
+    if runs:
+        yield Section("Folds", "Means over each fold's test recordings.", tables)
     table = _table(entries, "recording", lambda entry: _headline(entry.scores["recordings"]))
     yield Section("Recordings", tables={"recordings": table}, folded=True)
+
+
+def validation(entries: Sequence[Entry]) -> Iterator[Section]:
+    if not (validated := [entry for entry in entries if entry.results.get("validation", {}).get("metrics")]):
+        return
+
+    def rows(entry: Entry) -> dict[str, Mapping]:
+        metrics = entry.results["validation"]["metrics"]
+        shown = entry.results.get("headline", HEADLINE)
+        return {name: {"mean": metrics[name]["mean"], "standard deviation": metrics[name]["std"]} for name in shown}
+
+    text = "Percentages on the validation groups. Where those chose the step that was kept, they are optimistic."
+    yield Section("Validation", text, {"validation": _table(validated, "score", rows)})
 
 
 def training(entries: Sequence[Entry]) -> Iterator[Section]:
@@ -199,7 +213,10 @@ def training(entries: Sequence[Entry]) -> Iterator[Section]:
         if run.members
     }
     order = f" From the top: {', '.join(entry.name for entry, _ in runs)}." if len(runs) > 1 else ""
-    yield Section("Training", f"A line for each fold and seed, with dropout and augmentation on.{order}", figures=drawn)
+    text = "A blue line for each fold and seed, with dropout and augmentation on."
+    if any("validation" in entry.results for entry, _ in runs):
+        text += " Orange is plain cross-entropy and accuracy on validation groups, and a dot is a step that was kept."
+    yield Section("Training", text + order, figures=drawn)
     table = _table(
         [e for e, _ in runs], "activity", lambda e: {k: {"seconds": s} for k, s in e.results["seconds"].items()}
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from jaxsurg.data.config import DataConfig
+from jaxsurg.methods.backbone_choice import BackboneChoice, BackboneOptions
 from jaxsurg.options import Positive, Rate, Size
 from jaxsurg.training.devices import Precision
 from jaxsurg.training.optimiser import Optimiser
@@ -31,13 +32,11 @@ class EarlyModelConfig:
 
 
 @dataclass(frozen=True)
-class AppearanceConfig:
+class AppearanceConfig(BackboneOptions):
     """A frozen backbone, from whose last map RoIAlign takes each person's features."""
 
-    backbone: str = "vgg16"
-    """vgg16, resnet18, resnet50, or any other registered backbone of single images."""
     weights: str | None = "imagenet"
-    """imagenet, a Hugging Face model or a local .safetensors file. None is random weights."""
+    """A Hugging Face model, a .safetensors file, or None for random ones. imagenet is VGG-16's or the `backbone`'s."""
     size: tuple[Size, Size] = (192, 256)
     """Height and width that frames are cached at: an eighth of 4D-OR's."""
     bins: Size = 5
@@ -69,6 +68,10 @@ class EarlyOptions:
     training: TrainingConfig = field(default_factory=TrainingConfig)
     precision: Precision = "auto"
     """Of activations. auto is float32 on a CPU, bfloat16 on accelerators that have it, and float16 on the others."""
+
+    @property
+    def backbone_choice(self) -> BackboneChoice:
+        return BackboneChoice(self, "appearance", "appearance.weights", "vgg16", min(self.appearance.size))
 
     @property
     def steps(self) -> int:

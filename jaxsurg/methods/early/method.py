@@ -15,7 +15,6 @@ from jaxsurg.data.simulators.people import simulate_people
 from jaxsurg.evaluation.earliness import earliness
 from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.evaluation.runs import Run
-from jaxsurg.methods.backbones import backbone_faults
 from jaxsurg.methods.base import Encoder, Method
 from jaxsurg.methods.early.config import EarlyOptions
 from jaxsurg.methods.early.network import EarlyNetwork, GroupResidualNetwork
@@ -98,13 +97,14 @@ class EarlyConfig(EarlyOptions, Method):
         return earliness(run, side, self.confident)
 
     def faults(self) -> Iterator[str]:
-        yield from backbone_faults("appearance.backbone", self.appearance.backbone)
+        yield from self.backbone_choice.faults()
         if self.data.streams != ("video", "boxes") or self.data.score_hz not in (None, self.data.hz):
             yield "Early recognition needs --data.streams video boxes, and scores at data.hz."
         if (self.model.kind == "points" and self.steps % self.model.segments) or not 0 < self.steps <= 600:
             yield f"observed_s makes {self.steps} steps, which must be 1 to 600 and a multiple of model.segments."
-        if any(side % 32 for side in self.appearance.size):
-            yield "The sides of appearance.size must be multiples of 32."
+        multiple = 32 if self.backbone_choice.is_settled and self.backbone_choice.name == "vgg16" else 4
+        if any(side % multiple for side in self.appearance.size):
+            yield f"The sides of appearance.size must be multiples of {multiple}."
         if self.appearance.narrowing > (1 if self.appearance.weights else 64):
             yield "appearance.narrowing is at most 64, and above 1 it needs --appearance.weights None."
         if self.model.kind == "group_residual" and self.model.nodes == "positions":

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxsurg.methods.early.config import EarlyOptions
-from jaxsurg.models.backbones import BACKBONES, Backbone
+from jaxsurg.models.backbones import Backbone
 from jaxsurg.models.layers import Classifier, Head, Linear
 from jaxsurg.models.network import Inputs, Network, Outputs
 from jaxsurg.models.segments import SegmentEncoder, max_over_present
@@ -40,7 +40,7 @@ class EarlyNetwork(Network):
 
     @nn.nowrap
     def backbone(self, name: str | None = None) -> Backbone:
-        return BACKBONES[self.config.appearance.backbone](self.config.appearance.narrowing, self.dtype, name=name)
+        return self.config.backbone_choice.create(self.config.appearance.narrowing, self.dtype, name=name)
 
     @nn.compact
     def encode(self, name: str, rows: Mapping[str, Array], *, train: bool) -> Float[Array, "frame person channel"]:

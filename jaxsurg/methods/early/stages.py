@@ -3,6 +3,7 @@
 import math
 from dataclasses import asdict
 from functools import partial
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,8 +13,9 @@ from jaxsurg.methods.backbones import BackboneSetup
 from jaxsurg.methods.base import Encoder
 from jaxsurg.methods.early.losses import prefix_loss
 from jaxsurg.methods.early.network import EarlyNetwork
+from jaxsurg.methods.losses import window_logits
 from jaxsurg.methods.sampling import Epochs
-from jaxsurg.methods.training_data import TrainingData
+from jaxsurg.methods.training_data import Targets, TrainingData
 from jaxsurg.models.network import STATISTICS, Inputs
 from jaxsurg.training import devices
 from jaxsurg.training.optimiser import ParameterGroup
@@ -21,15 +23,23 @@ from jaxsurg.training.stage import Batch, Member, Stage
 from jaxsurg.training.variables import Variables
 
 
+class Instance(NamedTuple):
+    """One occurrence of a process."""
+
+    recording: str
+    answers: np.ndarray
+    label: int
+
+
 def appearance_encoder(network: EarlyNetwork) -> Encoder:
     config = network.config.appearance
-    backbone = BackboneSetup(network.backbone(), ["backbone"], config.weights, "appearance.weights")
+    backbone = BackboneSetup(network.backbone(), ["backbone"], network.config.backbone_choice, config.size)
     return Encoder(
         name="features",
         reads=("video", "boxes"),
         shape=(network.config.data.most_people, config.bins**2 * backbone.backbone.features),
         pixels=math.prod(config.size),
-        settings=[backbone.settings, asdict(config) | {"weights": None}],
+        settings=[backbone.settings, asdict(config) | {"weights": None, "revision": None}],
         frozen_variables=backbone.frozen,
         flops=backbone.flops(math.prod(config.size)),
     )
@@ -47,14 +57,15 @@ def graph_stage(network: EarlyNetwork, data: TrainingData) -> Stage:
     """Trains the models of many folds at once. All prefixes of an instance are computed together."""
     config, shapes = network.config.training, data.timeline.method.input_shapes(network)
     steps, people = np.arange(network.config.steps), next(iter(data.timeline.tables["boxes"].values())).shape[1]
-    instances = {
-        fold: [
-            (recording, answers, labels[answers[0]])
+
+    def instances_in(targets: Targets) -> list[Instance]:
+        return [
+            Instance(recording, answers, labels[answers[0]])
             for recording, labels in targets.by_recording.items()
             for answers in data.timeline.answers_by_sequence(recording)
         ]
-        for fold, targets in data.targets.items()
-    }
+
+    instances = {fold: instances_in(targets) for fold, targets in data.targets.items()}
 
     def shuffled_instances(member: Member, rng: np.random.Generator) -> np.ndarray:
         """Each class is spread evenly over the epoch, since a batch of so few instances would often be of one."""
@@ -65,9 +76,8 @@ def graph_stage(network: EarlyNetwork, data: TrainingData) -> Stage:
             places[is_of_class] = (rng.permutation(count) + rng.random(count)) / count
         return places.argsort()
 
-    def sample(member: Member, step: int) -> Batch:
+    def batch_of(member: Member, drawn: list[Instance]) -> Batch:
         """Steps past an instance's end repeat its last one, and are not valid."""
-        drawn = [instances[member.fold][number] for number in epochs.draw(member, step, config.batch)]
         valid = np.array([steps < len(answers) for _, answers, _ in drawn])
         batch = {
             name: np.array([data.rows(member, name, i, answers.take(steps, mode="clip")) for i, answers, _ in drawn])
@@ -77,6 +87,12 @@ def graph_stage(network: EarlyNetwork, data: TrainingData) -> Stage:
             "valid": valid,
             "labels": np.where(valid, [[label] for *_, label in drawn], -1).astype(np.int32),
         }
+
+    def sample(member: Member, step: int) -> Batch:
+        return batch_of(member, [instances[member.fold][number] for number in epochs.draw(member, step, config.batch)])
+
+    def validation_instances(member: Member, targets: Targets) -> Batch:
+        return batch_of(member, [instance for instance in instances_in(targets) if instance.label >= 0])
 
     def init(key: PRNGKeyArray) -> Variables:
         # The shortest process that the segments allow has the same parameters, and is quicker to trace.
@@ -94,6 +110,7 @@ def graph_stage(network: EarlyNetwork, data: TrainingData) -> Stage:
         steps=lambda member: math.ceil(config.epochs * len(instances[member.fold]) / config.batch),
         init=init,
         init_inputs=lambda member: {STATISTICS: {"class_mask": data.class_mask(member)}},
+        validation=data.validation(validation_instances, partial(window_logits, network, tuple(shapes))),
         items=config.batch * len(steps),
         unit="samples",
         dtype=network.dtype,

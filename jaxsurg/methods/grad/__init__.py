@@ -12,7 +12,7 @@ from jaxsurg.methods.grad.config import (
     TemporalConfig,
 )
 from jaxsurg.methods.grad.method import GradConfig
-from jaxsurg.methods.grad.recipes import baseline
+from jaxsurg.methods.grad.recipes import baseline, phases
 from jaxsurg.models.baselines import BaselineConfig
 from jaxsurg.training.optimiser import Optimiser
 
@@ -30,4 +30,5 @@ __all__ = [
     "PriorConfig",
     "TemporalConfig",
     "baseline",
+    "phases",
 ]

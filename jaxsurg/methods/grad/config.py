@@ -1,14 +1,16 @@
 """GRAD's options. The defaults are the `grad` recipe."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Literal
 
 from jaxsurg.data.config import DataConfig
+from jaxsurg.methods.backbone_choice import BackboneChoice, BackboneOptions
 from jaxsurg.models.baselines import BASELINES, BaselineConfig
 from jaxsurg.models.fusion import Kind
-from jaxsurg.options import Count, NonNegative, Positive, Rate, Size
+from jaxsurg.options import Count, NonNegative, Positive, Rate, Share, Size
 from jaxsurg.training.devices import Precision
 from jaxsurg.training.optimiser import Optimiser
 
@@ -26,7 +28,7 @@ SWITCHES = ("loss.delta", "loss.branches", "loss.smoothing", "augment.hide_video
 
 
 @dataclass(frozen=True)
-class FramesConfig:
+class FramesConfig(BackboneOptions):
     """The first stage: a backbone for each view of a frame."""
 
     views: tuple[Literal["rgb", "wavelet", "fourier"], ...] = ("rgb", "wavelet", "fourier")
@@ -41,7 +43,7 @@ class FramesConfig:
     weights: str | None = "timm/resnet18.tv_in1k"
     """A Hugging Face model, a .safetensors file, or imagenet for the backbone's usual ones. None is random weights."""
     width: Size = 64
-    """Channels of the first layer. Pretrained weights have 64."""
+    """Channels of a ResNet's first layer. Other backbones are narrowed in proportion. Pretrained weights need 64."""
     finetune: bool = True
     """Whether the backbones are trained on each fold, or frozen and shared by all."""
     frozen_stages: Count = 0
@@ -52,13 +54,23 @@ class FramesConfig:
     remat: bool = False
     """Whether to compute blocks again for the gradient, which saves memory and costs time."""
     optimiser: Optimiser = field(default_factory=lambda: Optimiser(4e-4, schedule="cosine", warmup=0.1))
-    backbone: str = "resnet18"
-    """Any registered backbone of single images. Give its `weights` too."""
+    flip: bool = False
+    """Whether training mirrors half of the frames. Leave it off where a label tells the left hand from the right."""
+    zoom: Rate = 0.0
+    """Training sees a random part of each frame, whose sides are shorter by up to this share."""
+    colour: Rate = 0.0
+    """The largest share by which training changes a frame's brightness, contrast and saturation."""
+    crop_borders: bool = False
+    """Whether the black borders around an endoscope's image are cut off, and the rest is stretched to `size`."""
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """The height and width of the image that a backbone sees."""
+        return (self.crop, self.crop) if self.crop else self.size
 
     @property
     def pixels(self) -> int:
-        """Of the image that a backbone sees."""
-        return self.crop**2 if self.crop else self.size[0] * self.size[1]
+        return math.prod(self.image_size)
 
 
 @dataclass(frozen=True)
@@ -130,6 +142,8 @@ class LossConfig:
     """Weight of the loss of each modality's own classifiers. The views share theirs."""
     smoothing: NonNegative = 0.15
     """Weight of MS-TCN's penalty on changes in log-probability from step to step."""
+    class_balance: Share = 0.0
+    """Each class's loss is divided by its frequency to this power, in both stages. With 1, all classes count alike."""
 
 
 @dataclass(frozen=True)
@@ -209,6 +223,10 @@ class GradOptions:
     def online(self) -> bool:
         baseline = BASELINES.get(self.baseline.name or "")
         return baseline.causal if baseline else self.model.causal
+
+    @property
+    def backbone_choice(self) -> BackboneChoice:
+        return BackboneChoice(self, "frames", "frames.weights", "resnet18", min(self.frames.image_size))
 
     def optional_streams(self, streams: Sequence[str]) -> list[str]:
         def hidden_share(stream: str) -> float:

@@ -11,7 +11,7 @@ from jax.nn import softplus
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsurg.methods.grad.network import GradNetwork, GradOutputs
-from jaxsurg.methods.losses import cross_entropy, forward, forward_windows
+from jaxsurg.methods.losses import cross_entropy, forward, forward_windows, label_weights, window_logits
 from jaxsurg.ops.examples import each
 from jaxsurg.training.optimiser import Loss
 from jaxsurg.training.stage import Batch
@@ -20,14 +20,21 @@ from jaxsurg.training.variables import Variables, merged
 SEQUENCE_SCALARS = ("loss", "accuracy", "discriminator")
 
 
+def _view_logits(batch: Batch, network: GradNetwork, train: bool) -> Array:
+    return network.classify_views(network.encode("features", batch, train=train), train=train)
+
+
+def frame_logits(network: GradNetwork, variables: Variables, batch: Batch) -> Array:
+    """The mean logits of the views, which the first stage is validated on."""
+    logits: Any = network.apply(variables, train=False, method=partial(_view_logits, batch))
+    return logits.mean(1)
+
+
 def frame_loss(network: GradNetwork, variables: Variables, batch: Batch, key: PRNGKeyArray) -> Loss:
     """The first stage's loss: the sum over the views of each one's cross-entropy."""
-
-    def view_logits(network: GradNetwork, train: bool) -> Array:
-        return network.classify_views(network.encode("features", batch, train=train), train=train)
-
-    logits, updates = forward(network, variables, key, method=view_logits)
-    mean = cross_entropy(logits, jnp.broadcast_to(batch["labels"][:, None], logits.shape[:2]), updates)
+    logits, updates = forward(network, variables, key, method=partial(_view_logits, batch))
+    labels = jnp.broadcast_to(batch["labels"][:, None], logits.shape[:2])
+    mean = cross_entropy(logits, labels, updates, label_weights(variables, labels))
     total = mean.value * logits.shape[1]
     return Loss(total, mean.scalars | {"loss": total}, updates)
 
@@ -65,6 +72,7 @@ def _step_losses(network: GradNetwork, variables: Variables, outputs: GradOutput
     def classification(logits: Array) -> Array:
         log_p = jax.nn.log_softmax(logits)
         loss = calibrated_cross_entropy(log_p, labels, bound.hyperparameter("loss.calibration"))
+        loss *= label_weights(variables, labels)
         if config.smoothing > 0:
             loss += bound.hyperparameter("loss.smoothing") * smoothing(log_p, bound.class_mask())
         return loss
@@ -86,10 +94,13 @@ def _step_losses(network: GradNetwork, variables: Variables, outputs: GradOutput
     return {"loss": loss, "accuracy": 100.0 * (outputs.logits.argmax(1) == labels), "discriminator": discriminator_loss}
 
 
+def _input_names(network: GradNetwork) -> list[str]:
+    return ["features" if stream == "video" else stream for stream in network.spec.streams]
+
+
 def sequence_loss(network: GradNetwork, variables: Variables, batch: Batch, key: PRNGKeyArray) -> Loss:
     """The second stage's loss: the sum of both players', whose gradients reach separate parameters."""
-    streams = ["features" if stream == "video" else stream for stream in network.spec.streams]
-    outputs, updates = forward_windows(network, variables, key, batch, streams)
+    outputs, updates = forward_windows(network, variables, key, batch, _input_names(network))
     terms = each(partial(_step_losses, network, variables), outputs, batch["labels"])
     labelled = batch["labels"] >= 0
     means = {name: jnp.where(labelled, x, 0).sum() / jnp.maximum(labelled.sum(), 1) for name, x in terms.items()}
@@ -104,3 +115,12 @@ def joint_loss(network: GradNetwork, variables: Variables, batch: Batch, key: PR
     windows = batch | {"features": features.reshape(*frames.shape[:2], *features.shape[1:])}
     loss = sequence_loss(network, variables, windows, sequence_key)
     return loss._replace(updates=merged(dict(loss.updates), updates))
+
+
+def joint_logits(network: GradNetwork, variables: Variables, batch: Batch) -> Array:
+    """The logits of windows of frames, which joint training is validated on."""
+    frames = batch["video"]
+    rows = {"video": frames.reshape(-1, *frames.shape[2:])}
+    features: Any = network.apply(variables, "features", rows, train=False, method="encode")
+    windows = batch | {"features": features.reshape(*frames.shape[:2], *features.shape[1:])}
+    return window_logits(network, _input_names(network), variables, windows)

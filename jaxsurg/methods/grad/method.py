@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 import pywt
 
 from jaxsurg.errors import InputError
-from jaxsurg.methods.backbones import backbone_faults
 from jaxsurg.methods.base import Encoder, Method
 from jaxsurg.methods.grad import stages
 from jaxsurg.methods.grad.baselines import BaselineNetwork
@@ -79,7 +78,7 @@ class GradConfig(GradOptions, Method):
 
     def faults(self) -> Iterator[str]:
         frames, model = self.frames, self.model
-        yield from backbone_faults("frames.backbone", frames.backbone)
+        yield from self.backbone_choice.faults()
         for name, values in (("data.streams", self.data.streams), ("frames.views", frames.views)):
             if not values or len(set(values)) < len(values):
                 yield f"{name} needs at least one value, and none twice."
@@ -89,11 +88,12 @@ class GradConfig(GradOptions, Method):
             yield f"frames.wavelet is {frames.wavelet!r}, not a discrete wavelet of PyWavelets such as haar or db2."
         if frames.crop and frames.crop > min(frames.size):
             yield f"frames.crop is {frames.crop}, more than a side of frames.size {frames.size}."
-        if any(side % 4 for side in ((frames.crop,) if frames.crop else frames.size)):
+        if any(side % 4 for side in frames.image_size):
             yield "frames.crop, or frames.size where there is no crop, must be a multiple of 4."
-        stage_count = len(BACKBONES[frames.backbone].layers_by_stage) if frames.backbone in BACKBONES else 0
+        backbone = self.backbone_choice.name
+        stage_count = len(BACKBONES[backbone].layers_by_stage) if backbone in BACKBONES else 0
         if frames.frozen_stages > max(stage_count - 1, 0):
-            yield f"frames.frozen_stages is at most {max(stage_count - 1, 0)} for {frames.backbone}."
+            yield f"frames.frozen_stages is at most {max(stage_count - 1, 0)} for {backbone}."
         if frames.frozen_stages and self.joint.enabled:
             yield "joint.enabled trains whole backbones, so frames.frozen_stages must be 0."
         if self._has_heads and model.width % model.graph.heads:

@@ -16,17 +16,17 @@ import flax.struct
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, UInt8
 
 from jaxsurg.methods.grad.config import VIEWS, GradOptions, ModelConfig
 from jaxsurg.methods.grad.preprocessing import Preprocessed, mark_names, preprocess, without_guesses
-from jaxsurg.models.backbones import BACKBONES, Backbone
+from jaxsurg.models.backbones import Backbone
 from jaxsurg.models.fusion import Fusion
 from jaxsurg.models.graph import Graph, GraphAttention, GraphConvolution
 from jaxsurg.models.layers import Classifier, Linear, dropout
 from jaxsurg.models.network import Inputs, Network, Outputs
 from jaxsurg.models.temporal import LSTM, DilatedTCN, EncoderDecoderTCN
-from jaxsurg.ops import views
+from jaxsurg.ops import augmentation, views
 
 TRAINING_SWEEPS = 4
 """In training on an accelerator, the LSTM remembers between 96 and 128 steps. In prediction it has no limit."""
@@ -138,20 +138,33 @@ class GradNetwork(Network):
     @nn.nowrap
     def backbone(self, name: str | None = None) -> Backbone:
         frames = self.config.frames
-        return BACKBONES[frames.backbone](
+        return self.config.backbone_choice.create(
             Fraction(64, frames.width), self.dtype, frames.remat, frozen_stages=frames.frozen_stages, name=name
         )
 
     # The first stage, on single frames.
 
-    @nn.compact
-    def encode(self, name: str, rows: Mapping[str, Array], *, train: bool) -> Float[Array, "batch view channel"]:
-        """Equations 3 and 4: the spatial, wavelet and Fourier views of each frame, each through its own backbone."""
-        config, frames = self.config.frames, rows["video"]
+    def images(self, frames: UInt8[Array, "batch y x 3"], *, train: bool) -> Float[Array, "batch height width 3"]:
+        """Frames in [0, 1], cropped and, in training, augmented."""
         chex.assert_shape(frames, (None, None, None, 3))
+        config = self.config.frames
+        is_moved = train and (config.zoom or config.flip)
+        if config.crop_borders or is_moved:
+            boxes = augmentation.lit_boxes(frames) if config.crop_borders else augmentation.whole_boxes(frames)
+            if is_moved:
+                boxes = augmentation.random_parts(self.make_rng("dropout"), boxes, config.zoom, config.flip)
+            frames = augmentation.stretched(frames, boxes)
         if config.crop:
             frames = views.crop(frames, config.crop, self.make_rng("dropout") if train else None)
         images = frames.astype(jnp.float32) / 255
+        if train and config.colour:
+            images = augmentation.recoloured(self.make_rng("dropout"), images, config.colour)
+        return images
+
+    @nn.compact
+    def encode(self, name: str, rows: Mapping[str, Array], *, train: bool) -> Float[Array, "batch view channel"]:
+        """Equations 3 and 4: the spatial, wavelet and Fourier views of each frame, each through its own backbone."""
+        config, images = self.config.frames, self.images(rows["video"], train=train)
         # Three separate networks run faster than one that is mapped over three sets of weights.
         backbones = {own_name: self.backbone(name=own_name) for own_name in dict.fromkeys(self.backbone_names)}
         features = []

@@ -1,9 +1,16 @@
-"""The recipe that all baselines share, so that their configs differ only in the model."""
+"""The recipes that several shipped configs share."""
 
 from typing import Any, Literal
 
 from jaxsurg.data.config import DataConfig
-from jaxsurg.methods.grad.config import AugmentConfig, FramesConfig, LossConfig, PriorConfig, TemporalConfig
+from jaxsurg.methods.grad.config import (
+    AugmentConfig,
+    FramesConfig,
+    LossConfig,
+    ModelConfig,
+    PriorConfig,
+    TemporalConfig,
+)
 from jaxsurg.methods.grad.method import GradConfig
 from jaxsurg.models.baselines import BaselineConfig
 
@@ -19,4 +26,28 @@ def baseline(name: str, stream: Literal["video", "kinematics"], smoothing: float
         temporal=TemporalConfig(window_s=None),
         prior=PriorConfig(enabled=False),
         relative_kinematics=False,
+    )
+
+
+def phases(online: bool) -> GradConfig:
+    """GRAD's RGB branch alone, for long phases. ConvNeXt has no batch norm, whose statistics differ by hospital."""
+    frames = FramesConfig(
+        views=("rgb",),
+        size=(224, 288),
+        crop=None,
+        weights="timm/convnext_tiny.fb_in22k_ft_in1k",
+        batch=64,
+        flip=True,
+        zoom=0.3,
+        colour=0.25,
+        crop_borders=True,
+    )
+    return GradConfig(
+        data=DataConfig(streams=("video",), hz=1.0, keep_best=True),
+        frames=frames,
+        model=ModelConfig(video_layers=8, refine_layers=8, causal=online),
+        # Without the future, the smoothing loss and the prior would make it late at every change.
+        loss=LossConfig(smoothing=0.0 if online else 0.15, class_balance=0.5),
+        prior=PriorConfig(enabled=False) if online else PriorConfig(evidence_hz=0.5),
+        temporal=TemporalConfig(window_s=None),
     )

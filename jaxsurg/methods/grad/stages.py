@@ -17,14 +17,15 @@ from jaxsurg.methods.grad import losses
 from jaxsurg.methods.grad.config import GradOptions
 from jaxsurg.methods.grad.network import GradNetwork
 from jaxsurg.methods.grad.windows import receptive_field, training_window_s
-from jaxsurg.methods.sampling import Epochs, WindowSampler
-from jaxsurg.methods.training_data import TrainingData
+from jaxsurg.methods.losses import window_logits
+from jaxsurg.methods.sampling import Epochs, WindowSampler, consecutive_windows
+from jaxsurg.methods.training_data import Targets, TrainingData
 from jaxsurg.models.kinematics_gate import kinematics_limits
 from jaxsurg.models.network import HYPERPARAMETERS, STATISTICS, Inputs
 from jaxsurg.models.prior import count_transitions
 from jaxsurg.models.video_gate import video_quality_statistics
 from jaxsurg.training import devices
-from jaxsurg.training.optimiser import ParameterGroup
+from jaxsurg.training.optimiser import Optimiser, ParameterGroup
 from jaxsurg.training.stage import Batch, Member, Stage
 from jaxsurg.training.variables import Variables, merged
 
@@ -37,7 +38,7 @@ SMALL_MODEL_COST = 2
 
 def backbone_setup(network: GradNetwork) -> BackboneSetup:
     names = tuple(dict.fromkeys(network.backbone_names))
-    return BackboneSetup(network.backbone(), names, network.config.frames.weights, "frames.weights")
+    return BackboneSetup(network.backbone(), names, network.config.backbone_choice, network.config.frames.image_size)
 
 
 def frame_encoder(network: GradNetwork) -> Encoder:
@@ -47,8 +48,16 @@ def frame_encoder(network: GradNetwork) -> Encoder:
         name="features",
         reads=("video",),
         shape=(len(frames.views), backbones.backbone.features),
+        views=frames.views,
         pixels=frames.pixels,
-        settings=[backbones.settings, frames.views, frames.crop, frames.wavelet, frames.fourier_log],
+        settings=[
+            backbones.settings,
+            frames.views,
+            frames.crop,
+            frames.wavelet,
+            frames.fourier_log,
+            frames.crop_borders,
+        ],
         trained_in=first_stage if frames.finetune else None,
         frozen_variables=backbones.frozen,
         flops=len(frames.views) * backbones.flops(frames.pixels),
@@ -67,10 +76,34 @@ def _trained_layers(network: GradNetwork) -> tuple[str, ...]:
     return tuple(f"{backbone}/{layer}" for backbone in network.backbone_names for layer in layers)
 
 
+def _backbone_optimiser(network: GradNetwork) -> Optimiser:
+    optimiser = network.config.frames.optimiser
+    return replace(optimiser, learning_rate=optimiser.learning_rate * network.backbone().learning_rate_scale)
+
+
+def _frame_groups(network: GradNetwork) -> list[ParameterGroup]:
+    """The classifiers are new, so they learn at the full rate also where the backbones do not."""
+    optimiser, layers = network.config.frames.optimiser, _trained_layers(network)
+    if _backbone_optimiser(network) == optimiser:
+        return [ParameterGroup(optimiser, (*layers, "frame_classifier"))]
+    return [ParameterGroup(_backbone_optimiser(network), layers), ParameterGroup(optimiser, ("frame_classifier",))]
+
+
+def _class_statistics(network: GradNetwork, data: TrainingData, member: Member) -> Variables:
+    statistics = {"class_mask": data.class_mask(member)}
+    if balance := network.config.loss.class_balance:
+        statistics["class_weights"] = data.class_weights(member, balance)
+    return statistics
+
+
 def frames_stage(network: GradNetwork, data: TrainingData) -> Stage:
     """Fine-tunes the backbones on a fold's labelled frames."""
     config, backbones, encoder = network.config.frames, backbone_setup(network), frame_encoder(network)
-    recipe = backbones.weights_key, asdict(config) | {"weights": None}
+    recipe = (
+        backbones.weights_key,
+        asdict(config) | {"weights": None, "revision": None},
+        network.config.loss.class_balance,
+    )
 
     def shuffled_frames(member: Member, rng: np.random.Generator) -> np.ndarray:
         targets = data.targets[member.fold]
@@ -80,6 +113,9 @@ def frames_stage(network: GradNetwork, data: TrainingData) -> Stage:
     def sample(member: Member, step: int) -> Batch:
         rows, labels = epochs.draw(member, step, config.batch).T
         return {"video": rows, "labels": labels}
+
+    def validation_frames(member: Member, targets: Targets) -> Batch:
+        return {"video": data.labelled_rows(member, targets, "video"), "labels": targets.labels[targets.labelled]}
 
     def init(key: PRNGKeyArray) -> Variables:
         backbones_key, classifiers_key = jax.random.split(key)
@@ -94,10 +130,11 @@ def frames_stage(network: GradNetwork, data: TrainingData) -> Stage:
         reads=("video",),
         sample=sample,
         loss=partial(losses.frame_loss, network),
-        groups=[ParameterGroup(config.optimiser, (*_trained_layers(network), "frame_classifier"))],
+        groups=_frame_groups(network),
         steps=partial(_epoch_steps, network.config, data, config.batch),
         init=init,
-        init_inputs=lambda member: backbones.pretrained | {STATISTICS: {"class_mask": data.class_mask(member)}},
+        init_inputs=lambda member: backbones.pretrained | {STATISTICS: _class_statistics(network, data, member)},
+        validation=data.validation(validation_frames, partial(losses.frame_logits, network)),
         items=config.batch,
         unit="frames",
         dtype=network.dtype,
@@ -123,7 +160,7 @@ def _statistics(network: GradNetwork, data: TrainingData, reads: tuple[str, ...]
     targets, hyperparameters = data.targets[member.fold], dict(member.hyperparameters)
     # In joint training the features change as they train, so they are not standardised and video is not tested.
     statistics: Variables = {name: data.moments(member, name) for name in reads if name != "video"}
-    statistics["class_mask"] = data.class_mask(member)
+    statistics |= _class_statistics(network, data, member)
     if network.config.prior.enabled:
         statistics["transitions"] = count_transitions(targets.by_recording.values(), statistics["class_mask"])
     if "features" in reads:
@@ -178,6 +215,9 @@ def temporal_stage(network: GradNetwork, data: TrainingData) -> Stage:
         steps=steps,
         init=init,
         init_inputs=partial(_statistics, network, data, reads),
+        validation=data.validation(
+            partial(consecutive_windows, data, reads, window), partial(window_logits, network, reads)
+        ),
         items=config.temporal.batch * window,
         unit="time steps",
         scalars=losses.SEQUENCE_SCALARS,
@@ -206,10 +246,13 @@ def joint_stage(network: GradNetwork, data: TrainingData) -> Stage:
         reads=reads,
         sample=WindowSampler(data, reads, config.joint.batch, window, config.augment.stretch),
         loss=partial(losses.joint_loss, network),
-        groups=[ParameterGroup(config.frames.optimiser, ("backbone",)), *temporal.groups],
+        groups=[ParameterGroup(_backbone_optimiser(network), ("backbone",)), *temporal.groups],
         steps=partial(_epoch_steps, config, data, frames_per_step),
         init=lambda key: merged(temporal.init(key), backbones.random(key)),
         init_inputs=lambda member: pretrained | _statistics(network, data, reads, member),
+        validation=data.validation(
+            partial(consecutive_windows, data, reads, window), partial(losses.joint_logits, network)
+        ),
         items=frames_per_step,
         unit="frames",
         stacked=False,

@@ -31,7 +31,8 @@ def _by_streams(streams: Sequence[str]) -> Iterator[Unused]:
 def _by_stages(config: GradOptions) -> Iterator[Unused]:
     if not config.frames.finetune:
         yield Unused(
-            "frames.epochs frames.batch frames.dropout frames.remat frames.optimiser frames.frozen_stages",
+            "frames.epochs frames.batch frames.dropout frames.remat frames.optimiser frames.frozen_stages "
+            "frames.flip frames.zoom frames.colour",
             "backbones are frozen",
         )
     for view, option in (("wavelet", "frames.wavelet"), ("fourier", "frames.fourier_log")):

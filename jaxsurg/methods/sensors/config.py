@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from jaxsurg.data.config import DataConfig
+from jaxsurg.methods.backbone_choice import BackboneChoice, BackboneOptions
+from jaxsurg.methods.pretrained import USUAL_WEIGHTS
 from jaxsurg.models.backbones import BACKBONES
 from jaxsurg.options import Count, NonNegative, Positive, Rate, Size
 from jaxsurg.training.devices import Precision
 from jaxsurg.training.optimiser import Optimiser
 
+USUAL_BACKBONE = "x3d_m"
 MODALITY_STREAMS = {
     "rgb": ("video",),
     "depth": ("depth",),
@@ -20,11 +23,9 @@ MODALITY_STREAMS = {
 
 
 @dataclass(frozen=True)
-class ClipsConfig:
+class ClipsConfig(BackboneOptions):
     """The backbone, and the clips that it sees. A clip's class is that of its last frame."""
 
-    backbone: str = "x3d_m"
-    """x3d_m, i3d, resnet50, or any other registered backbone."""
     frames: Size = 16
     """In a clip, at `data.hz`. A backbone of single images sees only the last."""
     size: tuple[Size, Size] = (256, 320)
@@ -45,7 +46,7 @@ class ClipsConfig:
 
     @property
     def length(self) -> int:
-        return self.frames if BACKBONES[self.backbone].takes_clips else 1
+        return self.frames if BACKBONES[self.backbone or USUAL_BACKBONE].takes_clips else 1
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class WeightsConfig:
     x3d_m: str | None = "x3d_m.safetensors"
     i3d: str | None = "i3d.safetensors"
     other: str | None = "imagenet"
-    """For any other backbone. imagenet stands for its usual weights."""
+    """For any other backbone, which is found from them. imagenet is the usual weights of clips.backbone."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,14 @@ class SensorsOptions:
     @property
     def weights_field(self) -> str:
         """The field of `weights` that applies to the backbone."""
+        if self.clips.backbone is None:
+            return USUAL_BACKBONE if self.weights.other in (None, USUAL_WEIGHTS) else "other"
         return self.clips.backbone if hasattr(self.weights, self.clips.backbone) else "other"
+
+    @property
+    def backbone_choice(self) -> BackboneChoice:
+        weights_option = f"weights.{self.weights_field}"
+        return BackboneChoice(self, "clips", weights_option, USUAL_BACKBONE, self.clips.crop, clips_allowed=True)
 
     def last_phase(self, modality: str) -> str:
         """The name of the stage whose variables a modality's backbone predicts with."""

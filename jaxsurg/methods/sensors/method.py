@@ -14,7 +14,6 @@ from jaxsurg.data.video.depth import RangeVideo
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.by_fold import by_fold, mean_average_precision
 from jaxsurg.evaluation.runs import Run
-from jaxsurg.methods.backbones import backbone_faults
 from jaxsurg.methods.base import Encoder, Method
 from jaxsurg.methods.sensors import stages
 from jaxsurg.methods.sensors.config import MODALITY_STREAMS, SensorsOptions, WeightsConfig
@@ -68,7 +67,7 @@ class SensorsConfig(SensorsOptions, Method):
 
     def faults(self) -> Iterator[str]:
         clips, streams = self.clips, self.data.streams
-        yield from backbone_faults("clips.backbone", clips.backbone, clips_allowed=True)
+        yield from self.backbone_choice.faults()
         if not streams or len(set(streams) & set(VIDEO_STREAMS)) < len(streams):
             yield "data.streams takes one or more of video, depth and ir, and none twice."
         elif self.fusion != "late" and set(streams) != set(needed := MODALITY_STREAMS[self.modalities[0]]):
@@ -85,7 +84,7 @@ class SensorsConfig(SensorsOptions, Method):
             yield "data.score_hz is the rate of predictions here, so data.hz must be a whole multiple of it."
 
     def unused_options(self, streams: Sequence[str]) -> Iterator[Unused]:
-        backbone = self.clips.backbone
+        backbone = self.backbone_choice.name
         for field in {field.name for field in fields(WeightsConfig)} - {self.weights_field}:
             yield Unused(f"weights.{field}", f"clips.backbone is {backbone}")
         if not BACKBONES[backbone].takes_clips:

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxsurg.methods.sensors.config import MODALITY_STREAMS, SensorsOptions
-from jaxsurg.models.backbones import BACKBONES, Backbone
+from jaxsurg.models.backbones import Backbone
 from jaxsurg.models.layers import Head
 from jaxsurg.models.network import Inputs, Network, Outputs
 from jaxsurg.ops import modalities
@@ -39,7 +39,7 @@ class SensorsNetwork(Network):
     @nn.nowrap
     def backbone(self, name: str | None = None) -> Backbone:
         clips = self.config.clips
-        return BACKBONES[clips.backbone](
+        return self.config.backbone_choice.create(
             clips.narrowing, self.dtype, clips.remat, clips.most_blocks, self.early_layers_only, name=name
         )
 

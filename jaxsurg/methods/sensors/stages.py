@@ -22,9 +22,9 @@ from jaxsurg.training.variables import Variables, merged
 
 
 def backbone_setup(network: SensorsNetwork, modality: str) -> BackboneSetup:
-    weights, field = network.config.weights, network.config.weights_field
-    backbone, channels = network.backbone(), 4 if modality == "rgbd" else 3
-    return BackboneSetup(backbone, [f"backbone_{modality}"], getattr(weights, field), f"weights.{field}", channels)
+    config, channels = network.config, 4 if modality == "rgbd" else 3
+    image_size = config.clips.crop, config.clips.crop
+    return BackboneSetup(network.backbone(), [f"backbone_{modality}"], config.backbone_choice, image_size, channels)
 
 
 def clip_encoder(network: SensorsNetwork, modality: str) -> Encoder:
@@ -34,10 +34,12 @@ def clip_encoder(network: SensorsNetwork, modality: str) -> Encoder:
         name=modality + FEATURES,
         reads=MODALITY_STREAMS[modality],
         shape=(backbone.backbone.features,),
+        views=(modality,),
         pixels=pixels,
-        settings=[backbone.settings, asdict(clips)],
+        settings=[backbone.settings, asdict(clips) | {"revision": None}],
         clip_length=clips.length,
         trained_in=network.config.last_phase(modality),
+        frozen_variables=backbone.frozen,
         flops=backbone.flops(pixels),
     )
 
@@ -54,6 +56,10 @@ def clip_stages(network: SensorsNetwork, data: TrainingData, modality: str) -> l
     targets = {fold: Targets.of(data.checked, fold, every_step) for fold in data.targets}
     recipe = backbone.weights_key, asdict(config), asdict(network.config.augment)
     features = jnp.zeros((1, *encoder.shape))
+
+    def validation_clips(member: Member, held_out: Targets) -> Batch:
+        clips = {stream: data.labelled_rows(member, held_out, stream, encoder) for stream in encoder.reads}
+        return clips | {"labels": held_out.labels[held_out.labelled]}
 
     def phase(name: str, epochs: int, group: ParameterGroup, early_layers_only: bool) -> Stage:
         samplers = {fold: ByRecording(targets[fold], name, config.balanced) for fold in targets}
@@ -76,6 +82,7 @@ def clip_stages(network: SensorsNetwork, data: TrainingData, modality: str) -> l
                 backbone.random(key), dict(network.init(key, modality, features, train=False, method="classify"))
             ),
             init_inputs=lambda member: backbone.pretrained | {STATISTICS: {"class_mask": data.class_mask(member)}},
+            validation=data.validation(validation_clips, partial(losses.clip_logits, network, modality)),
             items=config.batch,
             unit="clips",
             dtype=network.dtype,
@@ -111,6 +118,10 @@ def late_fusion_stage(network: SensorsNetwork, data: TrainingData) -> Stage:
             "labels": labels
         }
 
+    def validation_features(member: Member, held_out: Targets) -> Batch:
+        features = {name: data.labelled_rows(member, held_out, name) for name in shapes}
+        return features | {"labels": held_out.labels[held_out.labelled]}
+
     def statistics(member: Member) -> Variables:
         return {
             STATISTICS: {name: data.moments(member, name) for name in shapes} | {"class_mask": data.class_mask(member)}
@@ -125,6 +136,7 @@ def late_fusion_stage(network: SensorsNetwork, data: TrainingData) -> Stage:
         steps=lambda _: config.steps,
         init=lambda key: dict(network.init(key, example, train=False)),
         init_inputs=statistics,
+        validation=data.validation(validation_features, partial(losses.late_fusion_logits, network)),
         items=config.batch,
         unit="clips",
     )

@@ -10,6 +10,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
+from jaxsurg.models.backbones.state_dict import Shapes
+
 BackboneType = TypeVar("BackboneType", bound=type["Backbone"])
 
 
@@ -30,10 +32,13 @@ class Backbone(nn.Module):
     """Whether `train` applies only to the `early_layers`, while the batch norms after them stay frozen."""
     frozen_stages: int = 0
     """How many of its first stages, with the stem before them, keep their weights and batch statistics in training."""
+    normalisation: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    """The mean and standard deviation that its weights expect, if they are not `mean` and `std`."""
 
     takes_clips: ClassVar[bool] = False
     """Whether its input has an axis for time: (batch, time, height, width, channel)."""
-    stride: ClassVar[int] = 32
+    smallest_side: ClassVar[int] = 1
+    """Of the images that it can take."""
     mean: ClassVar[tuple[float, ...]] = (0.485, 0.456, 0.406)
     std: ClassVar[tuple[float, ...]] = (0.229, 0.224, 0.225)
     """The normalisation of red, green and blue that its pretrained weights expect. These are ImageNet's."""
@@ -45,9 +50,8 @@ class Backbone(nn.Module):
     """The Hugging Face model that has its usual weights."""
     download_url: ClassVar[str | None] = None
     """Where its weights are, if they come as a PyTorch file that has to be converted."""
-    flops_per_pixel: ClassVar[float] = 1e5
-    parameter_count: ClassVar[float] = 25e6
-    """These two are rough, at full width, and serve only to estimate a job's time and disk space."""
+    learning_rate_scale: ClassVar[float] = 1.0
+    """The share of a ResNet's learning rate that it is fine-tuned with. More would wipe out what it has learnt."""
     version: ClassVar[int] = 1
     """Part of every cache key. Raise it when the same weights would give other features."""
 
@@ -56,13 +60,42 @@ class Backbone(nn.Module):
         """The number of channels that it ends with."""
         raise NotImplementedError
 
+    @property
+    def stride(self) -> int:
+        """How many pixels of the image make one of its last feature maps."""
+        return 32
+
+    @property
+    def flops_per_pixel(self) -> float:
+        """This and `parameter_count` are rough, at full width, and serve only to estimate time and disk space."""
+        return 1e5
+
+    @property
+    def parameter_count(self) -> float:
+        return 25e6
+
     def __call__(self, images: Array, *, train: bool, pool: bool = True) -> Array:
         raise NotImplementedError
+
+    @classmethod
+    def recognises(cls, shapes: Shapes) -> bool:
+        """Whether a PyTorch state dict with tensors of these names and shapes is of this backbone."""
+        return False
+
+    @classmethod
+    def sizes_in(cls, shapes: Shapes) -> dict[str, Any]:
+        """The values of its own fields that fit such a state dict, if it comes in several sizes."""
+        return {}
 
     @classmethod
     def from_torch(cls, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
         """Its Flax variables from a PyTorch state dict. Raises KeyError or ValueError for one that does not fit."""
         raise ValueError("this backbone has no from_torch, so it can only start from random weights")
+
+    @classmethod
+    def fitted(cls, variables: dict[str, Any], shapes: dict[str, Any]) -> dict[str, Any]:
+        """What `from_torch` gave, with any variables that depend on the size of an image resized to `shapes`."""
+        return variables
 
     @nn.nowrap
     def channels(self, full_width: int) -> int:
@@ -74,7 +107,7 @@ class Backbone(nn.Module):
         """Scales images in [0, 1] as its weights expect. A fourth channel, such as depth, is treated as grey."""
         mean, std = (
             np.array([*colours, grey][: images.shape[-1]], np.float32).reshape((1,) * (images.ndim - 1) + (-1,))
-            for colours, grey in ((self.mean, 0.45), (self.std, 0.225))
+            for colours, grey in zip(self.normalisation or (self.mean, self.std), (0.45, 0.225))
         )
         return (images - mean) / std
 

@@ -9,11 +9,20 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxsurg.models.backbones.base import BACKBONES
+from jaxsurg.models.backbones.state_dict import Shapes, block_count, some_of
 
 Name = Literal["resnet50", "i3d", "x3d_m"]
 NORM_LEAVES = {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 CLASSIFIERS: dict[Name, str] = {"resnet50": "fc", "i3d": "blocks.6.proj", "x3d_m": "blocks.5.proj"}
 LONE_KERNELS = {"stem_space": "blocks.0.conv.conv_t", "expand": "blocks.5.pool.post_conv"}
+
+
+def recognises(name: Name, shapes: Shapes) -> bool:
+    if name == "resnet50":
+        return block_count(shapes, "layer3") == 6 and any(".conv3." in key for key in shapes)
+    is_pytorchvideo = any(".res_blocks." in key for key in shapes)
+    has_excitation = any(".norm_b.1." in key for key in shapes)
+    return is_pytorchvideo and has_excitation == (name == "x3d_m")
 
 
 def _conv_and_norm(name: Name, layer: str, part: str) -> tuple[str, str]:
@@ -69,8 +78,7 @@ def from_torch(name: Name, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
     }
     for cause, keys in (("it lacks", set(wanted) - given), ("nothing matches", given - set(wanted))):
         if keys:
-            more = f" and {len(keys) - 3} more" if len(keys) > 3 else ""
-            raise ValueError(f"{cause} {', '.join(sorted(keys)[:3])}{more}")
+            raise ValueError(f"{cause} {some_of(keys)}")
     for key, (path, shape) in wanted.items():
         tensor = tensors[key] if tensors[key].ndim < 2 else np.moveaxis(tensors[key], (0, 1), (-1, -2))
         if [n for n in tensor.shape if n > 1] != [n for n in shape if n > 1]:

@@ -16,6 +16,7 @@ from jaxtyping import Array, Float
 from jaxsurg.models.backbones import clip_weights
 from jaxsurg.models.backbones.base import Backbone, register_backbone
 from jaxsurg.models.backbones.conv_norm import HE_UNIFORM, ConvNorm, run_block, widened
+from jaxsurg.models.backbones.state_dict import Shapes
 from jaxsurg.ops.clips import conv3d
 from jaxsurg.ops.depthwise import depthwise
 from jaxsurg.ops.fusion import relu
@@ -86,6 +87,10 @@ class StagedBackbone(Backbone):
     early_layers = ("stem", "stage1", "stage2")
     depths: ClassVar[tuple[int, ...]] = (3, 4, 6, 3)
     torch_name: ClassVar[clip_weights.Name]
+
+    @classmethod
+    def recognises(cls, shapes: Shapes) -> bool:
+        return clip_weights.recognises(cls.torch_name, shapes)
 
     @classmethod
     def from_torch(cls, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
-"""ResNet-18 (He et al. 2016), with layers named as in torchvision and timm."""
+"""ResNet-18 and ResNet-34 (He et al. 2016), with layers named as in torchvision and timm."""
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import chex
 import flax.linen as nn
@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from jaxsurg.models.backbones.base import Backbone, register_backbone
 from jaxsurg.models.backbones.conv_norm import ConvNorm, run_block
+from jaxsurg.models.backbones.state_dict import Shapes, block_count
 from jaxsurg.ops.conv import conv2d, stem_conv
 from jaxsurg.ops.fusion import relu
 
@@ -37,6 +38,7 @@ class BasicBlock(nn.Module):
 class ResNet18(Backbone):
     """The sides of its images must be multiples of 4."""
 
+    depths: ClassVar[tuple[int, ...]] = (2, 2, 2, 2)
     early_layers = ("conv1", "layer1", "layer2")
     layers_by_stage = ("conv1", "layer1"), ("layer2",), ("layer3",), ("layer4",)
     pretrained = "timm/resnet18.tv_in1k"
@@ -55,14 +57,19 @@ class ResNet18(Backbone):
         stem = ConvNorm((7, 7, images.shape[-1], width), stem_conv, pool=True, name="conv1")
         x = relu(run_block(stem, images.astype(self.dtype), train and not self.frozen_stages, stride=2))
         block_type = nn.remat(BasicBlock, static_argnums=(2,)) if self.remat else BasicBlock
-        for stage in range(4):
-            for number in range(min(2, self.most_blocks or 2)):
+        for stage, depth in enumerate(self.depths):
+            for number in range(min(depth, self.most_blocks or depth)):
                 stride = 2 if stage > 0 and number == 0 else 1
                 block = block_type(width * 2**stage, stride, name=f"layer{stage + 1}.{number}")
                 x = run_block(
                     block, x, train and stage >= self.frozen_stages, stride, frozen=self.early_only and stage >= 2
                 )
         return x.mean((1, 2), dtype=jnp.float32) if pool else x
+
+    @classmethod
+    def recognises(cls, shapes: Shapes) -> bool:
+        has_bottlenecks = any(".conv3." in name for name in shapes)
+        return block_count(shapes, "layer3") == cls.depths[2] and not has_bottlenecks
 
     @classmethod
     def from_torch(cls, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -77,3 +84,11 @@ class ResNet18(Backbone):
             flat["batch_stats", *path, "mean"] = tensors[f"{norm}.running_mean"]
             flat["batch_stats", *path, "var"] = tensors[f"{norm}.running_var"]
         return unflatten_dict({path: np.ascontiguousarray(value, np.float32) for path, value in flat.items()})
+
+
+@register_backbone("resnet34")
+class ResNet34(ResNet18):
+    depths = (3, 4, 6, 3)
+    pretrained = "timm/resnet34.tv_in1k"
+    flops_per_pixel = 146e3
+    parameter_count = 21.3e6

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxsurg.models.backbones.base import Backbone, register_backbone
+from jaxsurg.models.backbones.state_dict import Shapes
 from jaxsurg.ops.chunks import chunked_on_cpu
 from jaxsurg.ops.conv import conv2d
 
@@ -48,6 +49,10 @@ class VGG16(Backbone):
                 inputs = outputs
             x = chunked_on_cpu(_stage, x, weights)
         return x.mean((1, 2), dtype=jnp.float32) if pool else x
+
+    @classmethod
+    def recognises(cls, shapes: Shapes) -> bool:
+        return shapes.get("features.28.weight") == (512, 512, 3, 3) and "features.30.weight" not in shapes
 
     @classmethod
     def from_torch(cls, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
