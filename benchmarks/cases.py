@@ -74,7 +74,8 @@ def _backbone_cases(scale: Scale) -> list[Case]:
             peers = _tunings(scale, kind=kind, **inference_batch)
             peers.pop("compiled, reformulated", None)
             size = f"{crop} px" if kind == "features" else f"{crop} px, batch {batch}"
-            cases.append(Case(f"{backbone}_{kind}", kind, "frames", size, "grad", overrides, {}, peers))
+            options = {"batches": 1} if (kind, scale) == ("features", "cpu") else {}  # Each takes seconds.
+            cases.append(Case(f"{backbone}_{kind}", kind, "frames", size, "grad", overrides, options, peers))
     return cases
 
 

@@ -135,7 +135,8 @@ class Bench:
         outputs = predictor(weights, {"video": np.resize(rows["video"], 10**7)})
         # The predictor runs a few batches ahead, so they arrive in bursts, and a step here is several.
         next(outputs)
-        result = measure(lambda: list(islice(outputs, 8)), int, 8 * predictor.size, self.seconds)
+        count = self.options.get("batches", 8)
+        result = measure(lambda: list(islice(outputs, count)), int, count * predictor.size, self.seconds)
         flops = _flops(predictor.program(weights, rows).traced, predictor.layout.mesh.size)
         compile_s = self.log.seconds()["compiling"]
         return result | self._jpegs() | {"flops": flops and flops / predictor.size, "compile_s": compile_s}

@@ -44,12 +44,13 @@ def map_chunks(function: Callable[[Array], Array], batch: Array, count: int) -> 
     return join(outputs, len(batch))
 
 
-def chunked_on_cpu(function: Callable[[Array, Any], Array], maps: Array, weights: Any, stride: int = 1) -> Array:
+def chunked_on_cpu(
+    function: Callable[[Array, Any], Array], maps: Array, weights: Any, pixels: int = CHUNK_PIXELS
+) -> Array:
     """`function(maps, weights)`, for layers that treat each example alone. A CPU takes them in chunks.
 
-    `stride` is that of the layers, since the size of their output decides how many examples fit the cache.
+    A chunk has about so many `pixels` of `maps`.
     """
-    pixels = CHUNK_PIXELS * stride**2
     if maps.dtype != jnp.float32 or chunk_count(maps, pixels) == 1:
         return function(maps, weights)
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurg.ops.chunks import chunked_on_cpu
+from jaxsurg.ops.chunks import CHUNK_PIXELS, chunked_on_cpu
 from jaxsurg.ops.clips import by_frame
 from jaxsurg.ops.norm import batch_norm
 from jaxsurg.ops.pool import max_pool
@@ -38,7 +38,8 @@ def run_block(block: nn.Module, x: Array, train: bool, stride: int = 1, frozen: 
     def apply(x: Array, variables: Any) -> Any:
         return unbound.apply(variables, x, False)
 
-    return chunked_on_cpu(apply, x, variables, stride)
+    # It is the size of the output that decides how many examples fit the cache.
+    return chunked_on_cpu(apply, x, variables, CHUNK_PIXELS * stride**2)
 
 
 class ConvNorm(nn.Module):

@@ -15,12 +15,14 @@ from jaxtyping import Array, Float
 from PIL import Image
 
 from jaxsurg.models.backbones.base import Backbone, register_backbone
-from jaxsurg.models.backbones.conv_norm import run_block
 from jaxsurg.models.backbones.patches import LayerNorm, PatchEmbedding, gelu
 from jaxsurg.models.backbones.state_dict import Shapes, StateDict, block_count
 from jaxsurg.models.layers import Linear, attention
+from jaxsurg.ops.chunks import chunked_on_cpu
 from jaxsurg.ops.fusion import stored_both_ways
 
+CHUNK_TOKENS = 300
+"""In inference, a CPU takes about so many through the whole network at a time, which then stay in its cache."""
 HEAD_WIDTH = 64
 HEADS_BY_WIDTH = {1152: 16, 1280: 16, 1408: 16, 1664: 16}
 """A file does not say how many heads its attention has. These are the usual models whose heads are not 64 wide."""
@@ -42,7 +44,7 @@ class TransformerBlock(nn.Module):
         return x * self.param(name, nn.initializers.constant(0.1), x.shape[2:])[None, None] if self.layer_scale else x
 
     @nn.compact
-    def __call__(self, x: Float[Array, "batch token width"], train: bool) -> Array:
+    def __call__(self, x: Float[Array, "batch token width"]) -> Array:
         count, tokens, width = x.shape
         joined = Linear(3 * width, self.dtype, name="qkv")(LayerNorm(dtype=self.dtype, name="norm1")(x))
         by_head = joined.reshape(count, tokens, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
@@ -103,9 +105,20 @@ class ViT(Backbone):
     def flops_per_pixel(self) -> float:
         return 2.2 * self.parameter_count / self.patch**2
 
-    @nn.compact
     def __call__(self, images: Float[Array, "batch height width channel"], *, train: bool, pool: bool = True) -> Array:
         chex.assert_rank(images, 4)
+        if train or self.is_initializing():
+            return self.transform(images, pool)
+        unbound, variables = self.unbind()
+
+        def apply(images: Array, variables: Any) -> Any:
+            return unbound.apply(variables, images, pool, method="transform")
+
+        return chunked_on_cpu(apply, images.astype(self.dtype), variables, CHUNK_TOKENS * self.patch**2)
+
+    @nn.compact
+    def transform(self, images: Array, pool: bool) -> Array:
+        """The whole network. It has no dropout or batch norm, so it is the same in training."""
         padding = [(0, 0), *((0, -side % self.patch) for side in images.shape[1:3]), (0, 0)]
         maps = PatchEmbedding(self.features, self.patch, name="stem")(jnp.pad(images.astype(self.dtype), padding))
         count, small = len(maps), nn.initializers.normal(0.02)
@@ -114,12 +127,12 @@ class ViT(Backbone):
         leading = self.param("stem_tokens", small, (1 + self.registers, self.features))
         x = jnp.concatenate([jnp.tile(leading[None], (count, 1, 1)), maps.reshape(count, -1, self.features)], 1)
 
-        block_type = nn.remat(TransformerBlock, static_argnums=(2,)) if self.remat else TransformerBlock
+        block_type = nn.remat(TransformerBlock) if self.remat else TransformerBlock
         depth = min(self.depth, 4 * (self.most_blocks or self.depth))
         for number in range(depth):
             first_token_only = pool and not self.mean_pool and number == depth - 1
             sizes = self.heads, self.channels(self.hidden), self.layer_scale, first_token_only
-            x = run_block(block_type(*sizes, self.dtype, name=_block_name(number, depth)), x, train)
+            x = block_type(*sizes, self.dtype, name=_block_name(number, depth))(x)
 
         norm, patches = LayerNorm(name="norm"), x[:, len(leading) :]
         if not pool:
