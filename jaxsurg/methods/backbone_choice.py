@@ -100,10 +100,8 @@ def _filled_in(choice: BackboneChoice, backbone: str | None, found: Mapping[str,
 def with_backbone_found(config: Config) -> Config:
     """Fetches a method's pretrained weights, and fills in what they say."""
     choice: BackboneChoice | None = config.backbone_choice  # type: ignore[attr-defined]
-    if choice is None:
+    if choice is None or choice.weights is None:
         return config
-    if choice.weights is None:
-        return _filled_in(choice, choice.name, {}, None)
     backbone = BACKBONES[choice.name] if choice.is_settled else None
     file = PretrainedFile.fetch(choice.weights, backbone, choice.weights_option, choice.options.revision)
     name = choice.name if choice.is_settled else recognise(file.shapes, choice.weights)

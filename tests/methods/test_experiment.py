@@ -160,7 +160,7 @@ def test_too_little_disk_stops_the_run_before_it_decodes(simulated, tmp_path, mo
 
 
 def test_weights_of_another_network_are_refused(run, simulated, tmp_path):
-    with pytest.raises(InputError, match="does not hold the weights of this ResNet18"):
+    with pytest.raises(InputError, match=r"temporal\.safetensors holds an unknown architecture"):
         train(tiny(f"--frames.weights {run}/fold-A/seed-0/temporal.safetensors"), simulated, tmp_path / "run")
     with pytest.raises(InputError, match="no such file of weights"):
         train(tiny("--frames.weights nowhere/resnet.safetensors"), simulated, tmp_path / "run")

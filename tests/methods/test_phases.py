@@ -93,7 +93,7 @@ def test_balanced_classes_count_alike_in_the_loss(simulated, weights, tmp_path, 
     batch = jax.device_put({"video": np.full((2, 32, 40, 3), 90, np.uint8), "labels": np.array([1, 1])})
     loss = jax.jit(lambda v: losses.frame_loss(job.network, v, batch, jax.random.key(0)).value)
     unweighted = variables | {"statistics": inputs["statistics"] | {"class_weights": np.ones_like(class_weights)}}
-    assert loss(variables) == pytest.approx(class_weights[1] * loss(unweighted), rel=1e-5)
+    assert float(loss(variables)) == pytest.approx(float(class_weights[1] * loss(unweighted)), rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -96,3 +96,9 @@ def test_a_search_halves_its_trials_by_validation_alone(tmp_path):
     assert true | {"test": 0} == spoilt | {"test": 0} and true["test"] != spoilt["test"]
     assert float(true["temporal.optimiser.learning_rate"]) > 1e-3
     assert 0 < len(list(tmp_path.glob("a/search-A/round2-*"))) < len(list(tmp_path.glob("a/search-A/round1-*"))) == 6
+
+
+def test_a_dry_run_counts_a_calibration_model_that_folds_share_once(tmp_path):
+    data = jaxsurg.simulate(tmp_path / "pegs", surgeons=4, trials=1, seconds=8, size=(16, 16), fps=5)
+    plan = Sweep(tiny("--data.calibrate 0.3", "kinematics"), {"plain": {}}, seeds=[0])
+    assert jaxsurg.sweep(plan, data, tmp_path / "out", dry_run=True, quiet=True)["trainings"] == 4 + 2
