@@ -163,7 +163,7 @@ def test_the_peg_transfer_recipe(tmp_path, cache):
 def test_real_cholec80(shared):
     dataset = open_dataset(shared / "cholec80_1fps")
     seconds = {r.id: load_labels(r.streams["labels"]).end for r in dataset.recordings}
-    ((fold,),) = dataset.splits.values()
+    (fold,) = dataset.splits["official"]
     assert [sum(seconds[i] for i in ids) for ids in (fold.train, fold.test)] == [86_304, 98_194]
     results = jaxsurg.score(dataset.path, dataset.path / "phase_annotations", boundaries="relaxed")
     assert (results["metrics"]["macro_jaccard"]["mean"], len(results["classes"])) == (100, 7)

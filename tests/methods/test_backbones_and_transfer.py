@@ -96,5 +96,4 @@ def test_transfer_to_a_new_camera_with_two_recordings_beats_training_from_scratc
         accuracy(None, new, "transfer", init=tmp_path / "source"),
         accuracy(config, new, "scratch"),
     )
-    print("ACC", transferred, from_scratch)
     assert transferred > from_scratch + 5

@@ -33,10 +33,11 @@ def whole(simulated, once):
         "decoding saving temporal results",
         pytest.param(
             "decoding " * 3
-            + "frames saving " * 3
-            + "features "
-            + "temporal saving " * 2
-            + "temporal "
+            # A stage is sure to save only once, so a kill while saving comes before those that shorten it.
+            + "saving "
+            + "frames " * 4
+            + "features saving "
+            + "temporal " * 5
             + "predictions " * 2
             + "results " * 3,
             marks=pytest.mark.slow,
