@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -88,10 +89,17 @@ class Features:
                 entries.append(self._files[file])
         recording_of = {entry: name for name, entry in entries[0].items()}
 
+        # The longest recordings are decoded first. In that order, few batches wait for their last frames.
+        lengths = dict(sorted(((name, len(steps)) for name, steps in timeline.steps.items()), key=lambda x: -x[1]))
+        offsets = dict(zip(lengths, accumulate(lengths.values(), initial=0)))
+
         def extract(missing: list[Path]) -> None:
             wanted = {
                 name: Wanted(
-                    timeline.recordings[name].videos["video"], timeline.steps[name], [e[name] for e in entries]
+                    timeline.recordings[name].videos["video"],
+                    timeline.steps[name],
+                    [e[name] for e in entries],
+                    offsets[name],
                 )
                 for name in map(recording_of.__getitem__, missing)
             }

@@ -1,6 +1,7 @@
 """Running an encoder over whole recordings: into the cache and shared out among the hosts, or on perturbed video."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,13 @@ def _joined(batches: Iterable[Batch]) -> Batch:
     return {name: np.concatenate([batch[name] for batch in (first, *others)]) for name in first}
 
 
-def _write(outputs: Iterator[np.ndarray], counts: Mapping[Path, int], log: Log, title: str) -> None:
-    """Cuts the batches of `outputs` into files. Batches span recordings, so that only the last is padded."""
+def _write(
+    outputs: Iterator[np.ndarray], fillers: Mapping[Path, int], counts: Mapping[Path, int], log: Log, title: str
+) -> None:
+    """Cuts the batches of `outputs` into files. Batches span recordings, so that only the last is padded.
+
+    `fillers` lists the files in order, each with the number of rows before it that are thrown away.
+    """
     left_over = next(outputs)
 
     def take(count: int) -> Iterator[np.ndarray]:
@@ -30,12 +36,17 @@ def _write(outputs: Iterator[np.ndarray], counts: Mapping[Path, int], log: Log, 
         while count:
             block, left_over = np.split(left_over if len(left_over) else next(outputs), [count])
             count -= len(block)
+            yield block
+
+    def counted(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        for block in blocks:
             advance(len(block))
             yield block
 
-    with log.bar(title, sum(counts.values()), "steps") as advance:
-        for path, count in counts.items():
-            write_rows(path, (count, *left_over.shape[1:]), left_over.dtype, take(count))
+    with log.bar(title, sum(counts[path] for path in fillers), "steps") as advance:
+        for path, filler in fillers.items():
+            list(take(filler))
+            write_rows(path, (counts[path], *left_over.shape[1:]), left_over.dtype, counted(take(counts[path])))
     next(outputs, None)  # This ends the predictor's loop, and with it the threads that prefetch.
 
 
@@ -50,10 +61,17 @@ def fill(
 ) -> None:
     """Leaves the outputs for each cache entry's `rows` in that entry, on every host. Every host must call it."""
     counts = {entry: row_count(batch) for entry, batch in rows.items()}
+    offsets = dict(zip(counts, accumulate(counts.values(), initial=0)))
 
     def write(entries: list[Path]) -> None:
-        outputs = predictor(variables, _joined(rows[entry] for entry in entries))
-        _write(outputs, {entry: counts[entry] for entry in entries}, log, title)
+        # A CPU's rounding depends on a row's place in its batch. So each keeps the place that it has when no entry is
+        # in the cache yet, and a run that was killed gets the same features as one that was not.
+        batches, fillers, end = [], {}, 0
+        for entry in sorted(entries, key=offsets.__getitem__):
+            fillers[entry] = (offsets[entry] - end) % predictor.size
+            end = offsets[entry] + counts[entry]
+            batches.append({name: x[np.arange(-fillers[entry], len(x)).clip(0)] for name, x in rows[entry].items()})
+        _write(predictor(variables, _joined(batches)), fillers, counts, log, title)
 
     sharing.fill(counts, write, cache, hosts)
 

@@ -89,3 +89,28 @@ def test_frozen_stages_keep_their_weights_and_statistics(job_of, simulated, back
         path[2].split(".")[0] for path in before if "backbone" in path[1] and (before[path] != after[path]).any()
     }
     assert changed == ({"layer3", "layer4"} if backbone == "resnet18" else {"stage3", "stage4"})
+
+
+@pytest.mark.parametrize("stores_frames", [True, False])
+def test_a_frame_has_the_same_place_in_its_batch_whichever_features_are_missing(
+    job_of, simulated, cache, monkeypatch, stores_frames
+):
+    def places(network, name, variables, rows):
+        numbers = jax.numpy.arange(len(rows["video"]))
+        return jax.numpy.stack([numbers, rows["video"].mean((1, 2, 3))], 1).astype(np.float16)
+
+    def extracted():
+        job = job_of(config, simulated, ["A"])
+        job.decode()
+        (files,) = job.feature_files("features", job.members).values()
+        return files, {name: np.load(file) for name, file in files.items()}
+
+    config = tiny("--frames.finetune False")
+    if stores_frames:
+        jaxsurg.prepare(config, simulated, cache.folder, quiet=True)
+    monkeypatch.setattr("jaxsurg.pipeline.features.encode", places)
+    files, whole = extracted()
+    assert len({rows[0, 0] for rows in whole.values()}) == len(whole)
+    for name in ("A2", "B1", "C2"):
+        files[name].unlink()
+    np.testing.assert_equal(extracted()[1], whole)
