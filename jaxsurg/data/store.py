@@ -1,5 +1,6 @@
 """From cached arrays to batches: rows by number, and a Grain pipeline that prepares them in the background."""
 
+import mmap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,6 +13,17 @@ import numpy as np
 T = TypeVar("T")
 PREFETCHED = 4
 OPEN_FILES = 128
+LARGE_ROW_BYTES = 2**15
+
+
+def _announce(part: np.ndarray, rows: np.ndarray) -> None:
+    """Tells the system which large rows of a mapped file are about to be read. It would read their neighbours too."""
+    mapped, row_bytes = getattr(part.base, "base", None), part.strides[0]
+    if not isinstance(mapped, mmap.mmap) or row_bytes < LARGE_ROW_BYTES or not hasattr(mmap, "MADV_WILLNEED"):
+        return
+    for row in rows.clip(0, len(part) - 1).tolist():
+        start = len(mapped) - part.nbytes + row * row_bytes
+        mapped.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, row_bytes + start % mmap.PAGESIZE)
 
 
 class Store:
@@ -53,6 +65,7 @@ class Store:
         for first, last in pairwise(edges):
             part = self.part(places[first])
             wanted = flat[first:last] - self.starts[places[first]]
+            _announce(part, wanted)
             if part.dtype == self.dtype:
                 part.take(wanted, 0, taken[first:last], "clip")
             else:

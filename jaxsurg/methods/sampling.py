@@ -80,11 +80,11 @@ class WindowSampler(Sampler):
         def by_window(x: np.ndarray, dtype: type = np.int32) -> np.ndarray:
             return x.astype(dtype)[..., None]
 
-        # From here the arrays are (window, step, time), so they are kept to 32 bits.
+        # From here the arrays are (window, step, time), so they are kept to 32 bits or fewer.
         times = np.arange(self.window, dtype=np.float32) * by_window(speed, np.float32)
         times = (times + by_window(start + phase * speed, np.float32)).astype(np.int32)
         valid = times < by_window(length)
-        labels = np.where(valid, targets.labels.take(times + by_window(first), mode="clip"), np.int32(-1))
+        labels = np.where(valid, targets.short_labels.take(times + by_window(first), mode="clip"), np.int16(-1))
         batch = {"labels": labels, "valid": valid}
         for name in self.reads:
             first_rows, last_rows = self.data.row_ranges(member, name)[:, numbers]

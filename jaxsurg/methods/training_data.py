@@ -53,6 +53,11 @@ class Targets:
         return cls(classes, list(each), starts, labels, np.flatnonzero(labels >= 0))
 
     @cached_property
+    def short_labels(self) -> np.ndarray:
+        """`labels` in 16 bits, which are quicker to gather and to send."""
+        return self.labels.astype(np.int16)
+
+    @cached_property
     def by_recording(self) -> dict[str, np.ndarray]:
         return dict(zip(self.ids, np.split(self.labels, self.starts[1:-1])))
 

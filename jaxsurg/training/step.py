@@ -26,7 +26,7 @@ CURVE_POINTS = 50
 CPU_STEPS_PER_CALL = 10
 """On a CPU, XLA asks the system for fresh scratch memory at each call, and touching that for the first time is a third
 of a large network's step. So one call takes several steps."""
-SHORT_STEPS_PER_CALL = 20
+SHORT_STEPS_PER_CALL = 50
 CALL_BYTES = 2**27
 """On an accelerator a small model's step is as short as the host's work for a call. So a call takes several steps,
 unless their batches would be larger than this."""

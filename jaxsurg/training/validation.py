@@ -71,13 +71,14 @@ def _batches(stage: Stage, member: Member) -> list[Batch]:
     examples = stage.validation.examples(member) if stage.validation else None
     if examples is None:
         return []
-    size, count = len(stage.sample(member, 0)["labels"]), len(examples["labels"])
+    like = stage.sample(member, 0)
+    size, count = len(like["labels"]), len(examples["labels"])
     most = size * max(stage.steps(member) // STEPS_PER_BATCH, FEWEST_BATCHES)
     chosen = member.rng("validation").permutation(count)[:most]
     batches = []
     for start in range(0, len(chosen), size):
         places = chosen[start : start + size]
-        batch = {name: x[np.resize(places, size)] for name, x in examples.items()}
+        batch = {name: x[np.resize(places, size)].astype(like[name].dtype) for name, x in examples.items()}
         batch["labels"][len(places) :] = -1  # The last batch is filled with repeats, which do not count.
         batches.append(batch)
     return batches
