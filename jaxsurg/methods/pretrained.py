@@ -111,7 +111,14 @@ class PretrainedFile:
     def _timm_config(self, backbone: type[Backbone]) -> Mapping[str, Any]:
         """What timm saves beside a model's weights. The normalisation of a backbone's usual weights is known."""
         if self.hub_name and self.hub_name != backbone.pretrained:
-            return read_json(_from_hub(self.hub_name, HUB_CONFIG, self.revision))
+            from huggingface_hub.errors import RemoteEntryNotFoundError
+
+            try:
+                return read_json(_from_hub(self.hub_name, HUB_CONFIG, self.revision))
+            except InputError as error:
+                if isinstance(error.__cause__, RemoteEntryNotFoundError):
+                    return {}  # The repository has only weights.
+                raise
         beside = self.path.with_name(HUB_CONFIG)
         return read_json(beside) if self.path.name == HUB_WEIGHTS and beside.is_file() else {}
 

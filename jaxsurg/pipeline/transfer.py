@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import PRNGKeyArray
 
 from jaxsurg import options
 from jaxsurg.data.align import Aligned
@@ -99,7 +101,7 @@ class Transfer:
     def provenance(self, member: Member) -> Provenance:
         return Provenance.of_member(self.source.members[self.donors[member].name])
 
-    def _files(self, donor: StoredMember) -> list:
+    def _files(self, donor: StoredMember) -> list[Path]:
         config = self.source.config
         stages = [*(encoder.trained_in for encoder in config.encoders(self.source.network)), config.final_stage]
         return [donor.file(stage) for stage in dict.fromkeys(stages)]
@@ -155,7 +157,10 @@ class Transfer:
         if stage.starts_from is not None:
             return stage
         kept, of_classes = self._paths[stage.name]
-        random_classifiers = jax.jit(lambda key: {path: _learnt(stage.init(key))[path] for path in of_classes})
+
+        @jax.jit
+        def random_classifiers(key: PRNGKeyArray) -> dict[str, np.ndarray]:
+            return {path: x for path, x in _learnt(stage.init(key)).items() if path in of_classes}
 
         def init_inputs(member: Member) -> Variables:
             donated = self._arrays(self.donors[member])

@@ -6,6 +6,7 @@ import re
 import jax
 import numpy as np
 import pytest
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors.numpy import save_file
 
 from jaxsurg import InputError
@@ -140,3 +141,22 @@ def test_the_other_methods_find_their_backbone_too(tmp_path, method, option):
     config = changed(load_config(method), {option: str(saved(image_backbone("dinov2, registers"), tmp_path))})
     choice = with_backbone_found(config).backbone_choice
     assert (choice.name, choice.create().registers, choice.weights_option) == ("vit", 4, option)
+
+
+def test_a_hub_model_records_its_revision_and_needs_its_config_only_if_it_has_one(tmp_path, monkeypatch):
+    class NoSuchFile(RemoteEntryNotFoundError):
+        def __init__(self):
+            pass
+
+    def download(name, file, revision):
+        if file == "config.json":
+            raise failure
+        return saved(image_backbone("vit"), snapshot, file)
+
+    (snapshot := tmp_path / ("0" * 40)).mkdir()
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    failure = NoSuchFile()
+    assert setup_of("lab/weights").choice.options.revision == snapshot.name
+    failure = ConnectionError()
+    with pytest.raises(InputError, match="lab/weights could not be downloaded"):
+        setup_of("lab/weights")
