@@ -1,6 +1,8 @@
 """Compiled programs, which background threads may trace and compile before they are needed."""
 
+import ctypes
 import math
+import platform
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +13,12 @@ import jax
 from jaxsurg.data.video.frames import usable_cores
 
 MOST_AT_ONCE = 6
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what a thread has freed for that thread, so each one that compiles would hold on to its peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Program:
@@ -34,6 +42,7 @@ class Program:
         with self._compiling:
             if self._compiled is None:
                 self._compiled = self.traced.lower().compile(self._options)
+                _return_free_memory()
             return self._compiled
 
 
