@@ -30,12 +30,15 @@ def _with_channels(array: np.ndarray, wanted: jax.ShapeDtypeStruct) -> np.ndarra
     return array
 
 
-def _checked(variables: Variables, shapes: Variables) -> Variables:
-    """Pretrained variables with the shapes that the backbone needs. Raises ValueError if they cannot have them."""
+def _checked(variables: Variables, shapes: Variables, optional_layers: tuple[str, ...]) -> Variables:
+    """Pretrained variables with the shapes that the backbone needs. Raises ValueError if they cannot have them.
+
+    `optional_layers` are how the names begin of the layers that the backbone may do without.
+    """
     given, wanted = flatten_dict(variables, sep="/"), flatten_dict(shapes, sep="/")
     if missing := set(wanted) - set(given):
         raise ValueError(f"it lacks {some_of(missing)}")
-    if spare := set(given) - set(wanted):
+    if spare := {path for path in set(given) - set(wanted) if not path.split("/")[1].startswith(optional_layers)}:
         raise ValueError(f"nothing matches {some_of(spare)}")
     arrays = {path: _with_channels(given[path], shape) for path, shape in wanted.items()}
     if differing := {path for path, shape in wanted.items() if arrays[path].shape != shape.shape}:
@@ -70,7 +73,8 @@ class BackboneSetup:
         with fitting(file, choice.name):
             is_shipped = type(backbone).__module__.startswith("jaxsurg.")
             variables = backbone.from_torch(with_timm_names(tensors) if is_shipped else tensors)
-            variables = _checked(backbone.fitted(variables, shapes), shapes)
+            later_layers = sum(backbone.layers_by_stage[backbone.last_stage :], ())
+            variables = _checked(backbone.fitted(variables, shapes), shapes, later_layers)
         return merged(*(under(name, variables) for name in self.names))
 
     def random(self, key: PRNGKeyArray) -> Variables:

@@ -32,6 +32,22 @@ def recent_mean(module: nn.Module, name: str, x: Array, counted: Array, steps: i
     return sums[:, :-1] / jnp.maximum(sums[:, -1:], 1), sums[:, -1]
 
 
+def local_mean(module: nn.Module, name: str, x: Array, counted: Array, steps: int | None) -> Array:
+    """The `recent_mean` or, if `steps` is None, one row with the mean over the whole sequence."""
+    if steps:
+        return recent_mean(module, name, x, counted, steps)[0]
+    return x.sum(0, keepdims=True, where=counted[:, None]) / jnp.maximum(counted.sum(), 1)
+
+
+def local_change(module: nn.Module, name: str, x: Array, present: Array, causal: bool) -> Array:
+    """The change since two steps ago if `causal`, and otherwise between the steps either side. Beside a gap it is 0."""
+    if causal:
+        x, present = with_past(module, name, x, 2), with_past(module, f"{name}_present", present, 2)
+    else:
+        x, present = jnp.pad(x, [(1, 1), (0, 0)]), jnp.pad(present, 1)
+    return jnp.where((present[2:] & present[:-2])[:, None], x[2:] - x[:-2], 0)
+
+
 def steps_since(module: nn.Module, name: str, is_event: Array) -> Array:
     """How many steps ago the last event was, which is 0 at an event. Before any, it counts from the start."""
     kept = module.variable(STREAM, name, jnp.zeros, (), jnp.int32) if is_streaming(module) else None

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxsurg.models.streaming import longest_run, recent_mean, run_lengths, with_past
+from jaxsurg.models.streaming import local_mean, longest_run, recent_mean, run_lengths, with_past
 
 FROZEN_MEAN_SQUARE = 1e-6
 """The mean squared change of the features from step to step, under which video is taken to be frozen."""
@@ -41,6 +41,9 @@ class VideoQualityGate(nn.Module):
 
     hz: float
     causal: bool
+    relative: bool = False
+    """Whether features are judged by their deviation from their local mean, for a model that a moved camera does not
+    trouble."""
 
     def _is_shifted(self, mean_squares: Array, counted: Array, limit: Array) -> Array:
         steps = 4 * _span_steps(self.hz)
@@ -68,7 +71,10 @@ class VideoQualityGate(nn.Module):
         can_tell = (count >= statistics["fewest_compared"]) & (statistics["noise_ratio"] < 0.6)
         is_noise = can_tell & (changes[:, 0] > 0.9 * changes[:, 1])
 
-        mean_squares = jnp.square(x[LAG:]).mean(1)
+        rows = x[LAG:]
+        if self.relative:
+            rows -= local_mean(self, "mean", rows, valid & ~is_frozen & ~is_noise, 4 * steps if self.causal else None)
+        mean_squares = jnp.square(rows).mean(1)
         is_outlier = mean_squares > statistics["most_mean_square"]
         is_faulty = is_frozen | is_noise | is_outlier
         return valid & (is_faulty | self._is_shifted(mean_squares, valid & ~is_faulty, statistics["most_shift"]))
@@ -78,12 +84,14 @@ def _mean_squares(rows: np.ndarray) -> np.ndarray:
     return np.einsum("tc,tc->t", rows, rows) / rows.shape[1]
 
 
-def video_quality_statistics(recordings: Iterable[np.ndarray], hz: float) -> dict[str, np.float32]:
+def video_quality_statistics(
+    recordings: Iterable[np.ndarray], hz: float, relative: bool = False
+) -> dict[str, np.float32]:
     """What `VideoQualityGate` needs to know of the training recordings' standardised features."""
     near, far, sizes, longest_still, most_shift = [], [], [], 0, 1.0
     for features in recordings:
         rows = features.reshape(len(features), -1)
-        sizes.append(_mean_squares(rows))
+        sizes.append(_mean_squares(rows - rows.mean(0) if relative else rows))
         near.append(_mean_squares(rows[1:] - rows[:-1]))
         far.append(_mean_squares(rows[LAG::LAG] - rows[:-LAG:LAG]))
         longest_still = max(longest_still, longest_run(near[-1] < FROZEN_MEAN_SQUARE))

@@ -1,5 +1,6 @@
-"""ResNet's max pool: 3x3 windows with stride 2 and padding 1, over images of even height and width.
+"""Pooling of feature maps: ResNet's max pool, and averages on a grid.
 
+The max pool has 3x3 windows with stride 2 and padding 1, over images of even height and width.
 Its gradient gathers by the saved argmax, since XLA's own select-and-scatter is slow.
 """
 
@@ -57,3 +58,12 @@ def _backward(argmax: Array, gradient: Array) -> tuple[Array]:
 
 
 max_pool.defvjp(max_pool_with_argmax, _backward)
+
+
+def grid_features(maps: Float[Array, "b h w c"], grid: tuple[int, int]) -> Float[Array, "b features"]:
+    """Feature maps, averaged around each cell of a grid and then flattened.
+
+    Neighbouring cells overlap, so that a small shift of the camera changes the features only a little.
+    """
+    count, _, _, channels = maps.shape
+    return jax.image.resize(maps.astype(jnp.float32), (count, *grid, channels), "linear").reshape(count, -1)

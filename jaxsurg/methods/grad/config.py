@@ -8,6 +8,7 @@ from typing import Literal
 
 from jaxsurg.data.config import DataConfig
 from jaxsurg.methods.backbone_choice import BackboneChoice, BackboneOptions
+from jaxsurg.models.backbones.base import STAGE_COUNT
 from jaxsurg.models.baselines import BASELINES, BaselineConfig
 from jaxsurg.models.fusion import Kind
 from jaxsurg.options import Count, NonNegative, Positive, Rate, Share, Size
@@ -50,6 +51,11 @@ class FramesConfig(BackboneOptions):
     """Whether the backbones are trained on each fold, or frozen and shared by all."""
     frozen_stages: Count = 0
     """How many of a backbone's first stages, with its stem, stay as they are. The first two are 60% of a step."""
+    last_stage: Size = STAGE_COUNT
+    """Which of a backbone's four stages gives the features. Early ones keep finer detail and cost less."""
+    grid: tuple[Size, Size] | None = None
+    """Rows and columns of cells that each keep their own features, so that these say where things are. None averages
+    over the whole frame."""
     epochs: Positive = 3.0
     """Passes over the training frames."""
     batch: Size = 128
@@ -117,12 +123,14 @@ class ModelConfig:
     """What ed_tcn's channel norm takes its maximum over."""
     projection: Size | None = None
     """Width of a linear layer and ReLU between a view's features and its TCN."""
+    relative_video: bool = False
+    """Whether a view's TCN sees how its features differ from their mean over nearby steps, and from step to step."""
     kinematics: Literal["both", "tcn", "lstm"] = "both"
     """The encoders of kinematics, which are averaged (equation 2)."""
     dropout: Rate = 0.5
     """Inside dilated layers."""
     video_dropout: Rate = 0.5
-    """Of video features (equation 5)."""
+    """Of video features (equation 5). With `relative_video`, a feature is dropped for a whole window."""
     arms: bool = False
     """Whether each arm is a node. Columns named left are one arm's or, without such names, the first half."""
     fusion: Kind = "graph"
@@ -152,6 +160,8 @@ class LossConfig:
     """Whether the adversary takes every view for video, or only the first."""
     calibration: NonNegative = 0.02
     """Lambda of equation 15. 0 is plain cross-entropy."""
+    noise_tolerance: Rate = 0.0
+    """q of the generalised cross-entropy, which learns less from labels that it finds unlikely. 0 is the usual one."""
     branches: NonNegative = 1.0
     """Weight of the loss of each modality's own classifiers. The views share theirs."""
     smoothing: NonNegative = 0.15
@@ -170,6 +180,8 @@ class AugmentConfig:
     """Standard deviation of a gain on each standardised kinematics column."""
     shift: NonNegative = 0.2
     """Standard deviation of an offset on each standardised kinematics column."""
+    drop_columns: Rate = 0.0
+    """The share of kinematics columns that are set to their mean, each for a whole window."""
     hide_video: Rate = 0.4
     """The share of time for which fusion sees no video. With 0, the model cannot predict without it."""
     hide_kinematics: Rate = 0.1
@@ -230,6 +242,8 @@ class GradOptions:
     joint: JointConfig = field(default_factory=JointConfig)
     relative_kinematics: bool = True
     """Whether kinematics come with a copy standardised over nearby steps, which hides a surgeon's own range."""
+    kinematics_change: bool = False
+    """Whether kinematics also come with each column's change over two steps."""
     vote: bool = True
     """Whether a fused model's prediction is the geometric mean of its fusion's and each present stream's own."""
     precision: Precision = "auto"
@@ -239,6 +253,10 @@ class GradOptions:
     def online(self) -> bool:
         baseline = BASELINES.get(self.baseline.name or "")
         return baseline.causal if baseline else self.model.causal
+
+    @property
+    def has_relative_video(self) -> bool:
+        return self.model.relative_video and not self.baseline.name
 
     @property
     def backbone_choice(self) -> BackboneChoice:

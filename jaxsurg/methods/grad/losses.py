@@ -73,10 +73,17 @@ def adversarial(
     return 0.5 * softplus(-fooled).sum(1), 0.5 * softplus(signs * judged).sum(1)
 
 
-def calibrated_cross_entropy(log_p: Float[Array, "time classes"], labels: Int[Array, "time"], strength: Any) -> Array:
-    """The last line of equation 15, -(1 + lambda p) log p. Its first line has the other sign."""
+def calibrated_cross_entropy(
+    log_p: Float[Array, "time classes"], labels: Int[Array, "time"], strength: Any, noise_tolerance: float = 0.0
+) -> Array:
+    """The last line of equation 15, -(1 + lambda p) log p. Its first line has the other sign.
+
+    With a `noise_tolerance` q, -log p becomes (1 - p^q) / q (Zhang and Sabuncu 2018). That is bounded, so the steps
+    near a boundary, whose labels are partly arbitrary, cannot dominate the gradient.
+    """
     log_true = (log_p * jax.nn.one_hot(labels, log_p.shape[1])).sum(1)
-    return -(1 + strength * jnp.exp(log_true)) * log_true
+    surprise = -jnp.expm1(noise_tolerance * log_true) / noise_tolerance if noise_tolerance else -log_true
+    return (1 + strength * jnp.exp(log_true)) * surprise
 
 
 def smoothing(log_p: Float[Array, "time classes"], class_mask: Bool[Array, "classes"]) -> Array:
@@ -91,7 +98,7 @@ def _step_losses(network: GradNetwork, variables: Variables, outputs: GradOutput
 
     def classification(logits: Array) -> Array:
         log_p = jax.nn.log_softmax(logits)
-        loss = calibrated_cross_entropy(log_p, labels, bound.hyperparameter("loss.calibration"))
+        loss = calibrated_cross_entropy(log_p, labels, bound.hyperparameter("loss.calibration"), config.noise_tolerance)
         loss *= label_weights(variables, labels)
         if config.smoothing > 0:
             loss += bound.hyperparameter("loss.smoothing") * smoothing(log_p, bound.class_mask())

@@ -16,6 +16,7 @@ from jaxsurg.methods.grad.unused import unused_options
 from jaxsurg.methods.grad.windows import training_window_s
 from jaxsurg.methods.training_data import TrainingData
 from jaxsurg.models.backbones import BACKBONES
+from jaxsurg.models.backbones.base import STAGE_COUNT
 from jaxsurg.models.backbones.surgformer import MOST_FRAMES
 from jaxsurg.models.baselines import BASELINES
 from jaxsurg.models.fusion import ACROSS_TIME
@@ -101,12 +102,7 @@ class GradConfig(GradOptions, Method):
             yield f"frames.crop is {frames.crop}, more than a side of frames.size {frames.size}."
         if any(side % 4 for side in frames.image_size):
             yield "frames.crop, or frames.size where there is no crop, must be a multiple of 4."
-        backbone = self.backbone_choice.name
-        stage_count = len(BACKBONES[backbone].layers_by_stage) if backbone in BACKBONES else 0
-        if frames.frozen_stages > max(stage_count - 1, 0):
-            yield f"frames.frozen_stages is at most {max(stage_count - 1, 0)} for {backbone}."
-        if frames.frozen_stages and self.joint.enabled:
-            yield "joint.enabled trains whole backbones, so frames.frozen_stages must be 0."
+        yield from self._stage_faults()
         if self._has_heads and model.width % model.graph.heads:
             yield f"model.width is {model.width}, which model.graph.heads, {model.graph.heads}, must divide."
         if max(model.video_layers, model.kinematics_layers, model.refine_layers, self.baseline.layers) > 16:
@@ -124,6 +120,19 @@ class GradConfig(GradOptions, Method):
         if self.joint.enabled and not frames.finetune:
             yield "joint.enabled trains the backbones, so it needs frames.finetune."
 
+    def _stage_faults(self) -> Iterator[str]:
+        frames, backbone = self.frames, self.backbone_choice.name
+        has_stages = backbone in BACKBONES and bool(BACKBONES[backbone].layers_by_stage)
+        if frames.last_stage > STAGE_COUNT:
+            yield f"frames.last_stage is at most {STAGE_COUNT}."
+        if frames.last_stage < STAGE_COUNT and not has_stages:
+            yield f"{backbone} cannot end early, so frames.last_stage must be {STAGE_COUNT}."
+        most_frozen = min(frames.last_stage, STAGE_COUNT) - 1 if has_stages else 0
+        if frames.frozen_stages > most_frozen:
+            yield f"frames.frozen_stages is at most {most_frozen} for {backbone} up to stage {frames.last_stage}."
+        if frames.frozen_stages and self.joint.enabled:
+            yield "joint.enabled trains whole backbones, so frames.frozen_stages must be 0."
+
     def _clip_faults(self) -> Iterator[str]:
         frames, choice = self.frames, self.backbone_choice
         if not frames.clip:
@@ -132,8 +141,8 @@ class GradConfig(GradOptions, Method):
             yield f"frames.clip needs a frames.backbone of clips, such as surgformer, and {choice.name} is of images."
         if not 2 <= frames.clip <= MOST_FRAMES:
             yield f"frames.clip is {frames.clip}, and must be from 2 to {MOST_FRAMES}."
-        if frames.lstm_clip or self.joint.enabled:
-            yield "frames.clip goes with neither frames.lstm_clip nor joint.enabled."
+        if frames.lstm_clip or frames.grid or self.joint.enabled:
+            yield "frames.clip goes with none of frames.lstm_clip, frames.grid and joint.enabled."
 
     def demo(self) -> Self:
         """Small enough for two cores, and with random weights so that it needs no network."""

@@ -21,14 +21,16 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, UInt8
 
 from jaxsurg.methods.grad.config import VIEWS, FramesConfig, GradOptions, ModelConfig
-from jaxsurg.methods.grad.preprocessing import Preprocessed, mark_names, preprocess, without_guesses
+from jaxsurg.methods.grad.preprocessing import Preprocessed, local_steps, mark_names, preprocess, without_guesses
 from jaxsurg.models.backbones import Backbone
 from jaxsurg.models.fusion import Fusion
 from jaxsurg.models.graph import Graph, GraphAttention, GraphConvolution
+from jaxsurg.models.inputs import RelativeFeatures
 from jaxsurg.models.layers import Classifier, Linear, dropout
 from jaxsurg.models.network import Inputs, Network, Outputs
 from jaxsurg.models.temporal import LSTM, ClipLSTM, DilatedTCN, EncoderDecoderTCN
 from jaxsurg.ops import augmentation, views
+from jaxsurg.ops.pool import grid_features
 
 EMBEDDING_WIDTH = 128
 TRAINING_SWEEPS = 4
@@ -62,6 +64,8 @@ class NodeEncoder(nn.Module):
     config: ModelConfig
     is_video: bool
     dtype: DTypeLike
+    local_steps: int | None
+    """See `preprocessing.local_steps`."""
 
     def _tcn(self, layers: int, train: bool) -> nn.Module:
         config = self.config
@@ -70,14 +74,22 @@ class NodeEncoder(nn.Module):
         return DilatedTCN(config.width, layers, config.dropout if train else 0.0, self.dtype, config.causal, name="tcn")
 
     @nn.compact
-    def __call__(self, x: Float[Array, "time channel"], valid: Array, class_mask: Array, *, train: bool) -> tuple:
+    def __call__(
+        self, x: Float[Array, "time channel"], present: Array, valid: Array, class_mask: Array, *, train: bool
+    ) -> tuple[Array, Array]:
         config = self.config
         if self.is_video:
             # Equation 5: a view's features go through dropout and a TCN.
             x = x.astype(self.dtype)
             if config.projection:
                 x = nn.relu(Linear(config.projection, self.dtype, name="projection")(x))
-            x = dropout(self, config.video_dropout if train else 0.0, x)
+            rate = config.video_dropout if train else 0.0
+            if config.relative_video:
+                x = RelativeFeatures(config.width, rate, self.local_steps, self.dtype, name="relative")(
+                    x, present, train
+                )
+            else:
+                x = dropout(self, rate, x)
             node = self._tcn(config.video_layers, train)(x, valid)
         else:
             # Equation 2: kinematics go through a TCN and an LSTM, whose outputs are averaged.
@@ -159,8 +171,9 @@ class GradNetwork(Network):
     @nn.nowrap
     def backbone(self, name: str | None = None) -> Backbone:
         frames = self.config.frames
+        stages = {"frozen_stages": frames.frozen_stages, "last_stage": frames.last_stage}
         return self.config.backbone_choice.create(
-            Fraction(64, frames.width), self.dtype, frames.remat, frozen_stages=frames.frozen_stages, name=name
+            Fraction(64, frames.width), self.dtype, frames.remat, **stages, name=name
         )
 
     # The first stage, on single frames.
@@ -193,7 +206,10 @@ class GradNetwork(Network):
                 view_images = views.fourier_view(images, config.fourier_log)  # Equation 4.
             else:
                 view_images = backbone.normalise(images)
-            features.append(backbone(view_images.reshape(clips.shape) if config.clip else view_images, train=train))
+            if config.grid:
+                features.append(grid_features(backbone(view_images, train=train, pool=False), config.grid))
+            else:
+                features.append(backbone(view_images.reshape(clips.shape) if config.clip else view_images, train=train))
         return jnp.stack(features, 1)
 
     @nn.compact
@@ -261,12 +277,13 @@ class GradNetwork(Network):
             node_inputs |= {"left": kinematics * is_left, "right": kinematics * ~is_left}
         elif "kinematics" in self.spec.streams:
             node_inputs["kinematics"] = x.streams["kinematics"]
-        return [
-            NodeEncoder(self.config.model, name.startswith("view"), self.dtype, name=name)(
-                values, valid, self.class_mask(), train=train
-            )
-            for name, values in node_inputs.items()
-        ]
+        nodes = []
+        for name, values in node_inputs.items():
+            is_video = name.startswith("view")
+            encoder = NodeEncoder(self.config.model, is_video, self.dtype, local_steps(self.config), name=name)
+            present = x.present["features" if is_video else "kinematics"]
+            nodes.append(encoder(values, present, valid, self.class_mask(), train=train))
+        return nodes
 
     def _relate(self, nodes: Float[Array, "time node width"], valid: Array, train: bool) -> tuple[Array | None, Array]:
         """The graph's output, or None without a graph, and the attention that each node gets in its first layer."""

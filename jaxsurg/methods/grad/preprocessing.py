@@ -11,16 +11,19 @@ from jaxtyping import Array, Bool
 
 from jaxsurg.data.recording import TOLERANCE_S
 from jaxsurg.evaluation.predictions import NO_ANSWER, UNFAMILIAR_VIDEO
-from jaxsurg.methods.grad.config import VIEWS
+from jaxsurg.methods.grad.config import VIEWS, GradOptions
 from jaxsurg.models.inputs import LocalStandardisation
 from jaxsurg.models.kinematics_gate import KinematicsGate, no_limits
+from jaxsurg.models.layers import dropout_factors
 from jaxsurg.models.network import Inputs, Network
-from jaxsurg.models.streaming import last_usable, steps_since
+from jaxsurg.models.streaming import last_usable, local_change, steps_since
 from jaxsurg.models.video_gate import NO_VIDEO_TESTS, VideoQualityGate
 
 Streams = dict[str, Array]
 STANDARDISATION_S = 51.2
-"""How far back a causal model looks to standardise kinematics."""
+"""How far back a causal model looks to standardise its inputs."""
+CHANGE_GAIN = 4.0
+"""Brings the usual change of a standardised column to about 1, above which arcsinh draws the tails in."""
 
 
 class Preprocessed(NamedTuple):
@@ -58,7 +61,8 @@ def _rejected_kinematics(network: Network, inputs: Inputs) -> Array:
 
 
 def _damaged_video(network: Network, features: Array, present: Array) -> Array:
-    gate = VideoQualityGate(network.config.data.hz, network.config.online, name="video_gate")
+    config = network.config
+    gate = VideoQualityGate(config.data.hz, config.online, config.has_relative_video, name="video_gate")
     return gate(features, present, network.statistic("video_quality", NO_VIDEO_TESTS))
 
 
@@ -91,13 +95,22 @@ def _screen(network: Network, inputs: Inputs, streams: Streams, present: Streams
     return streams, present, jnp.stack([no_video, damaged & ~no_video, no_kinematics, no_answer], 1)
 
 
-def _with_local_kinematics(network: Network, streams: Streams, present: Streams) -> Streams:
-    config = network.config
-    if "kinematics" not in streams or not config.relative_kinematics:
+def local_steps(config: GradOptions) -> int | None:
+    """How many past steps a causal model takes local statistics over. Any other model takes its whole window."""
+    return max(round(STANDARDISATION_S * config.data.hz), 2) if config.online else None
+
+
+def _with_derived_kinematics(network: Network, streams: Streams, present: Streams) -> Streams:
+    """Appends a locally standardised copy of the columns, and their change, where the config asks for them."""
+    if "kinematics" not in streams:
         return streams
-    past_steps = max(round(STANDARDISATION_S * config.data.hz), 2) if config.online else None
-    local = LocalStandardisation(past_steps, name="local_kinematics")(streams["kinematics"], present["kinematics"])
-    return streams | {"kinematics": jnp.hstack([streams["kinematics"], local])}
+    config, rows, has_row = network.config, streams["kinematics"], present["kinematics"]
+    parts = [rows]
+    if config.relative_kinematics:
+        parts.append(LocalStandardisation(local_steps(config), name="local_kinematics")(rows, has_row))
+    if config.kinematics_change:
+        parts.append(jnp.arcsinh(CHANGE_GAIN * local_change(network, "change", rows, has_row, config.online)))
+    return streams | {"kinematics": jnp.hstack(parts)}
 
 
 def zeroed(streams: Streams, kept: Mapping[str, Array]) -> Streams:
@@ -116,13 +129,14 @@ def preprocess(network: Network, inputs: Inputs, views: tuple[str, ...], *, trai
     if not train:
         streams, present, marks = _screen(network, inputs, streams, given)
         kept = {name: given[name] if name == "kinematics" else present[name] for name in streams}
-        return Preprocessed(zeroed(_with_local_kinematics(network, streams, present), kept), present, present, marks)
+        return Preprocessed(zeroed(_with_derived_kinematics(network, streams, present), kept), present, present, marks)
 
-    streams = _with_local_kinematics(network, streams, given)
+    streams = _with_derived_kinematics(network, streams, given)
     if "kinematics" in streams:
         gain, shift = jax.random.normal(network.make_rng("dropout"), (2, 1, streams["kinematics"].shape[1]))
         gain, shift = gain * network.hyperparameter("augment.gain"), shift * network.hyperparameter("augment.shift")
-        streams["kinematics"] = streams["kinematics"] * (1 + gain) + shift
+        kept_columns = dropout_factors(network, network.config.augment.drop_columns, gain.shape, jnp.float32)
+        streams["kinematics"] = (streams["kinematics"] * (1 + gain) + shift) * kept_columns
     visible = _hidden_streams(network, len(inputs.valid)) if len(streams) > 1 else given
     return Preprocessed(streams, given, visible, None)
 

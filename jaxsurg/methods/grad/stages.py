@@ -50,7 +50,7 @@ def frame_encoder(network: GradNetwork) -> Encoder:
     return Encoder(
         name="features",
         reads=("video",),
-        shape=(len(frames.views), backbones.backbone.features),
+        shape=(len(frames.views), math.prod(frames.grid or ()) * backbones.backbone.features),
         views=frames.views,
         pixels=frames.pixels,
         settings=[
@@ -61,6 +61,8 @@ def frame_encoder(network: GradNetwork) -> Encoder:
             frames.fourier_log,
             frames.crop_borders,
             *([frames.clip, frames.clip_spacing] if frames.clip else []),
+            frames.last_stage,
+            frames.grid,
         ],
         clip_length=frames.clip,
         clip_spacing=frames.clip_spacing,
@@ -187,7 +189,9 @@ def _statistics(network: GradNetwork, data: TrainingData, reads: tuple[str, ...]
             statistics["baseline"] = {LABEL_STATISTICS: counted}
     if "features" in reads:
         standardised = _standardised_features(data, member, statistics["features"])
-        statistics["video_quality"] = video_quality_statistics(standardised, network.config.data.hz)
+        statistics["video_quality"] = video_quality_statistics(
+            standardised, network.config.data.hz, network.config.has_relative_video
+        )
     if "kinematics" in reads:
         tables = [data.timeline.tables["kinematics"][name] for name in targets.ids]
         statistics["kinematics_limits"] = kinematics_limits(tables, network.config.data.hz)

@@ -19,10 +19,12 @@ def _by_streams(streams: Sequence[str]) -> Iterator[Unused]:
     if "features" in streams:
         yield Unused(_all_but("frames", FramesConfig, "views"), "the dataset has ready-made features in place of video")
     elif "video" not in streams:
-        yield Unused("frames model.video_layers model.video_dropout model.projection", "no video is read")
+        encoder = "model.video_layers model.video_dropout model.projection model.relative_video"
+        yield Unused(f"frames {encoder}", "no video is read")
     if "kinematics" not in streams:
         encoder = "model.kinematics model.kinematics_layers model.arms"
-        yield Unused(f"{encoder} relative_kinematics augment.gain augment.shift", "no kinematics are read")
+        inputs = "relative_kinematics kinematics_change augment.gain augment.shift augment.drop_columns"
+        yield Unused(f"{encoder} {inputs}", "no kinematics are read")
     if len(streams) == 1:
         hiding = "augment.hide_video augment.hide_kinematics augment.hide_s"
         yield Unused(f"model.fusion loss.delta {ADVERSARY} {hiding} vote", "there is only one stream")
@@ -67,7 +69,8 @@ def _by_baseline(config: GradOptions) -> Iterator[Unused]:
     for size in set(SIZES) - set(vars(BASELINES[name]).get("sizes", SIZES)):
         yield Unused(f"baseline.{size}", f"{name} has no such size")
     if BASELINES[name].has_own_loss:
-        yield Unused("loss.gamma loss.calibration loss.branches loss.smoothing", f"{name} has a loss of its own")
+        terms = "loss.gamma loss.calibration loss.noise_tolerance loss.branches loss.smoothing"
+        yield Unused(terms, f"{name} has a loss of its own")
     has_one_stage = config.baseline.stages == 1 and name in ("ms_tcn", "tecno", "asformer")
     if has_one_stage or vars(BASELINES[name]).get("has_one_stage"):
         yield Unused("loss.branches", f"{name} has a single classifier")

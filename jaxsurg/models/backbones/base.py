@@ -13,6 +13,7 @@ from jaxtyping import Array
 from jaxsurg.models.backbones.state_dict import Shapes
 
 BackboneType = TypeVar("BackboneType", bound=type["Backbone"])
+STAGE_COUNT = 4
 
 
 class Backbone(nn.Module):
@@ -32,6 +33,8 @@ class Backbone(nn.Module):
     """Whether `train` applies only to the `early_layers`, while the batch norms after them stay frozen."""
     frozen_stages: int = 0
     """How many of its first stages, with the stem before them, keep their weights and batch statistics in training."""
+    last_stage: int = STAGE_COUNT
+    """The stage that it ends with, counted from 1. Early stages keep finer detail, and are less tied to ImageNet."""
     normalisation: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     """The mean and standard deviation that its weights expect, if they are not `mean` and `std`."""
 
@@ -45,7 +48,8 @@ class Backbone(nn.Module):
     early_layers: ClassVar[tuple[str, ...]] = ("",)
     """How the names of the layers begin that adapt first to a new kind of image. By default that is all of them."""
     layers_by_stage: ClassVar[tuple[tuple[str, ...], ...]] = ()
-    """How the names of each stage's layers begin, if it heeds `frozen_stages`. The stem counts with the first."""
+    """How the names of each stage's layers begin, if it heeds `frozen_stages` and `last_stage`. The stem counts with
+    the first."""
     pretrained: ClassVar[str | None] = None
     """The Hugging Face model that has its usual weights."""
     download_url: ClassVar[str | None] = None
@@ -63,7 +67,7 @@ class Backbone(nn.Module):
     @property
     def stride(self) -> int:
         """How many pixels of the image make one of its last feature maps."""
-        return 32
+        return 2 ** (self.last_stage + 1)
 
     @property
     def flops_per_pixel(self) -> float:

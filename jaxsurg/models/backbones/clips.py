@@ -112,7 +112,7 @@ class BottleneckBackbone(StagedBackbone):
 
     @property
     def features(self) -> int:
-        return 32 * self.channels(64)
+        return 2 ** (self.last_stage + 1) * self.channels(64)
 
     def _maps(self, clips: Array, train: bool) -> Array:
         chex.assert_rank(clips, 5)
@@ -124,7 +124,7 @@ class BottleneckBackbone(StagedBackbone):
             taps = I3D_TAPS[stage] if self.takes_clips else (1,)
             return width * 2**stage, 2 if stage > 0 and number == 0 else 1, taps[number % len(taps)]
 
-        for stage in range(4):
+        for stage in range(self.last_stage):
             x = self._stage(stage, Bottleneck, x, train, partial(arguments, stage))
             if self.takes_clips and stage == 0:  # A max pool over pairs of frames.
                 x = jnp.where(x[:, :-1:2] >= x[:, 1::2], x[:, :-1:2], x[:, 1::2])

@@ -84,7 +84,7 @@ class ConvNeXt(Backbone):
 
     @property
     def features(self) -> int:
-        return self.channels(self.widths[-1])
+        return self.channels(self.widths[self.last_stage - 1])
 
     @property
     def parameter_count(self) -> float:
@@ -99,11 +99,14 @@ class ConvNeXt(Backbone):
         chex.assert_rank(images, 4)
         x = images.astype(self.dtype)
         block_type = nn.remat(ConvNeXtBlock, static_argnums=(2,)) if self.remat else ConvNeXtBlock
-        for stage, (width, depth) in enumerate(zip(self.widths, self.depths), 1):
+        for stage, (width, depth) in enumerate(zip(self.widths[: self.last_stage], self.depths), 1):
             x = Downsampling(self.channels(width), stage == 1, name=f"stage{stage}.entry")(x, train)
             for number in range(min(depth, self.most_blocks or depth)):
                 x = run_block(block_type(self.response_norm, name=f"stage{stage}.{number}"), x, train)
-        return LayerNorm(name="norm")(x.mean((1, 2), dtype=jnp.float32)) if pool else x
+        if not pool:
+            return x
+        pooled = x.mean((1, 2), dtype=jnp.float32)
+        return LayerNorm(name="norm")(pooled) if self.last_stage == len(self.widths) else pooled
 
     @classmethod
     def recognises(cls, shapes: Shapes) -> bool:

@@ -47,7 +47,7 @@ class ResNet18(Backbone):
 
     @property
     def features(self) -> int:
-        return 8 * self.channels(64)
+        return 2 ** (self.last_stage - 1) * self.channels(64)
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch height width channel"], *, train: bool, pool: bool = True) -> Array:
@@ -57,7 +57,7 @@ class ResNet18(Backbone):
         stem = ConvNorm((7, 7, images.shape[-1], width), stem_conv, pool=True, name="conv1")
         x = relu(run_block(stem, images.astype(self.dtype), train and not self.frozen_stages, stride=2))
         block_type = nn.remat(BasicBlock, static_argnums=(2,)) if self.remat else BasicBlock
-        for stage, depth in enumerate(self.depths):
+        for stage, depth in enumerate(self.depths[: self.last_stage]):
             for number in range(min(depth, self.most_blocks or depth)):
                 stride = 2 if stage > 0 and number == 0 else 1
                 block = block_type(width * 2**stage, stride, name=f"layer{stage + 1}.{number}")

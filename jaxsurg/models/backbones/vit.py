@@ -132,7 +132,7 @@ class ViT(Backbone):
     @property
     def block_names(self) -> list[str]:
         depth = min(self.depth, 4 * (self.most_blocks or self.depth))
-        return [_block_name(number, depth) for number in range(depth)]
+        return [_block_name(number, depth) for number in range(depth) if 4 * number < self.last_stage * depth]
 
     @nn.nowrap
     def tokens(self, images: Array) -> tuple[Float[Array, "batch token width"], tuple[int, ...]]:
