@@ -29,6 +29,8 @@ CASES = {
     "vit_features": Case("features", "phases", f"{RANDOM_FRAMES} --frames.backbone vit"),
     "temporal": Case("temporal", "grad"),
     "grad_paper": Case("temporal", "grad_paper"),
+    "grad_cpu": Case("temporal", "grad_cpu"),
+    "grid_features": Case("features", "grad", f"{RANDOM_FRAMES} --frames.last_stage 2 --frames.grid 3 4"),
     "lc_sc_crf": Case("temporal", "lc_sc_crf"),
     "rl_tcn": Case("temporal", "rl_tcn"),
     "tmrnet": Case("temporal", "tmrnet"),

@@ -10,6 +10,7 @@ from tests.methods.grad_model import TemporalModel
 
 LENGTH = 37
 THREE = "--frames.views rgb wavelet fourier "
+RELATIVE = "--model.relative_video True --kinematics_change True --augment.drop_columns 0.25"
 PAPER = "--model.encoder ed_tcn --model.kernel 9 --model.projection 8 "
 
 
@@ -43,7 +44,8 @@ def step(config, window, classes=8):
 
 
 @pytest.mark.parametrize(
-    "options", ["", *(pytest.param(PAPER + more, marks=pytest.mark.long) for more in ("", "--model.norm recording"))]
+    "options",
+    ["", RELATIVE, *(pytest.param(PAPER + more, marks=pytest.mark.long) for more in ("", "--model.norm recording"))],
 )
 def test_padding_in_time_and_classes_changes_no_output_loss_or_gradient(options):
     config = tiny(options)

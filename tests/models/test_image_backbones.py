@@ -2,6 +2,8 @@
 
 import json
 import re
+from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -43,6 +45,16 @@ def saved(tensors, folder, name="weights.safetensors"):
 def test_small_models_match_pytorch_at_another_size_than_their_own(name, tmp_path):
     setup = setup_of(saved(image_backbone(name), tmp_path))
     np.testing.assert_allclose(features(setup, noise(IMAGES)), STORED[name], rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_backbone_that_ends_early_takes_only_its_own_weights(name, tmp_path):
+    whole = setup_of(saved(image_backbone(name), tmp_path))
+    half = replace(whole, backbone=whole.backbone.copy(last_stage=2))
+    variables = {collection: tree["backbone"] for collection, tree in half.pretrained.items()}
+    maps = jax.eval_shape(partial(half.backbone.apply, train=False, pool=False), variables, noise(IMAGES))
+    assert abs(maps.shape[1] - IMAGES[1] / half.backbone.stride) < 1 and maps.shape[3] == half.backbone.features
+    assert len(jax.tree.leaves(half.pretrained)) < len(jax.tree.leaves(whole.pretrained))
 
 
 @pytest.mark.long
