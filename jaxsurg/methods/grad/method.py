@@ -32,7 +32,7 @@ class GradConfig(GradOptions, Method):
     """GRAD: video and kinematics, fused by graph attention."""
 
     method: ClassVar[str] = "grad"
-    cpu_hint: ClassVar[str] = "--config grad_cpu, with frozen backbones and small frames, is made for a CPU."
+    cpu_hint: ClassVar[str] = "--config grad_cpu, with a frozen backbone and small frames, is made for a CPU."
 
     def network(self, spec: DataSpec) -> GradNetwork:
         return BaselineNetwork(self, spec) if self.baseline.name else GradNetwork(self, spec)
