@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jaxsurg.errors import InputError
+from jaxsurg.errors import BucketError, InputError
 
 if TYPE_CHECKING:
     from jaxsurg.data.cache_contents import cache_contents
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "BucketError",
     "Ensemble",
     "InputError",
     "Prediction",

@@ -1,6 +1,10 @@
 """The errors that users are meant to read."""
 
+import errno
 from typing import NamedTuple
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+"""How the operating system says that a disk is full."""
 
 
 class InputError(Exception):
@@ -9,6 +13,13 @@ class InputError(Exception):
 
 class ConflictError(InputError):
     """Going on would lose a file, or mix a run with other labels. It stops a whole sweep, not only one variant."""
+
+
+class BucketError(Exception):
+    """A request to a bucket kept failing. Commands print it without a traceback.
+
+    It is neither an `InputError` nor an `OSError`, so that no code takes it for a missing or damaged file.
+    """
 
 
 class Terminated(KeyboardInterrupt):

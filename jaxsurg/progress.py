@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from jaxsurg.errors import InputError
+from jaxsurg.errors import BucketError, InputError
 from jaxsurg.storage import on_bucket, write_text
 
 ACTIVITIES = ("checking", "decoding", "compiling", "waiting for input", "computing", "other")
@@ -35,19 +35,22 @@ class Log:
             yield
         finally:
             self._write()
-            self._file = None
+            self._file, self._unwritten = None, []
 
     def _write(self) -> None:
-        text, self._unwritten = "".join(self._unwritten), []
-        if not self._file or not text:
+        lines, self._unwritten = self._unwritten, []
+        if not self._file or not lines:
             return
-        # The log is for reading along, so a full disk is left for the next result to report.
-        with suppress(OSError, InputError):
+        try:
             if on_bucket(self._file):
-                write_text(self._file, (self._file.read_text("utf-8") if self._file.exists() else "") + text)
+                earlier = self._file.read_text("utf-8") if self._file.exists() else ""
+                write_text(self._file, earlier + "".join(lines))
             else:
                 with self._file.open("a", encoding="utf-8") as file:
-                    file.write(text)
+                    file.writelines(lines)
+        except (OSError, InputError, BucketError):
+            # The log is for reading along, so its lines wait, and the failure is left for the next result to report.
+            self._unwritten[:0] = lines
 
     def say(self, message: str) -> None:
         self._console.print(self._prefix + message)

@@ -34,7 +34,7 @@ def remove_abandoned(parent: Path, prefix: str) -> None:
         # A folder that is in use gives a Timeout, and one of another user gives an OSError.
         with suppress(Timeout, OSError):
             if has_lock(folder):
-                with FileLock(folder / LOCK).acquire(blocking=False):
+                with FileLock(folder / LOCK, fallback_to_soft=False).acquire(blocking=False):
                     _delete(folder)
 
 
@@ -45,7 +45,7 @@ def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
     # If a signal interrupts `_delete`, the temporary directory's own cleanup finishes the job.
     with tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        lock = FileLock(folder / LOCK)
+        lock = FileLock(folder / LOCK, fallback_to_soft=False)
         with suppress(NotImplementedError, OSError):  # Some network file systems have no locks.
             lock.acquire(blocking=False)
             (folder / LOCKED_MARK).touch()

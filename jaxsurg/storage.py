@@ -1,6 +1,5 @@
 """Files on a disk or a bucket: writing them whole or not at all, and naming things by their content."""
 
-import errno
 import hashlib
 import io
 import json
@@ -8,38 +7,52 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsurg.errors import InputError
+from jaxsurg.errors import NO_ROOM, InputError
 
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 PARTIAL = ".*.partial*"
 """The names of files that are still being written."""
+CONCURRENT_REQUESTS = 32
+_write_checks: dict[Path, Callable[[], None]] = {}
 
 
 def on_bucket(path: Any) -> bool:
     return hasattr(path, "fs") and not isinstance(path, Path)
 
 
+def _with_strict_filesystem(path: Any) -> Any:
+    from jaxsurg.bucket_filesystem import StrictFileSystem
+
+    if isinstance(path.fs, StrictFileSystem):
+        return path
+    strict = path.with_segments(path)
+    strict._fs_cached = StrictFileSystem(path.fs, path.protocol)  # UPath hands this on to the paths made from it.
+    return strict
+
+
 def as_path(where: Path | str) -> Path:
     """A path on disk or, for a URL such as gs://bucket/run, a `UPath`, which has the same methods."""
+    if on_bucket(where):
+        return _with_strict_filesystem(where)
     if not isinstance(where, str) or "://" not in where:
-        return where if on_bucket(where) else Path(where)  # type: ignore[return-value]
+        return Path(where)
     if where.startswith("file://"):
         return Path(where.removeprefix("file://"))
     from upath import UPath
 
     try:
         # Other hosts write there too, so a remembered listing would be wrong.
-        path: Any = UPath(where, use_listings_cache=False)
+        path = _with_strict_filesystem(UPath(where, use_listings_cache=False))
         path.exists()
     except Exception as error:  # Each kind of bucket has errors of its own.
-        raise InputError(f"{where} cannot be reached: {error}") from error
+        raise InputError(f"{where} cannot be reached: {error.__cause__ or error}") from error
     return path
 
 
@@ -74,6 +87,41 @@ def fingerprint(path: Path) -> list[Any]:
         return [str(path), path.fs.ukey(path.path)]  # type: ignore[attr-defined]
     stat = path.stat()
     return [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+def listing_fingerprint(folder: Any) -> str:
+    """What changes whenever a file in a bucket's folder does. It takes one request for every thousand files."""
+    return digest(str(folder), sorted(map(str, folder.fs.ls(folder.path, detail=True))))
+
+
+def fingerprints(files: Sequence[Path]) -> list[list[Any]]:
+    """On a bucket, many are asked for at once."""
+    if not on_bucket(files[0]):
+        return [fingerprint(file) for file in files]
+    with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+        return list(pool.map(fingerprint, files))
+
+
+def download(files: Sequence[Any]) -> list[bytes]:
+    """The contents of some small files on a bucket, which are all asked for at once."""
+    with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+        return list(pool.map(lambda file: file.fs.cat_file(file.path), files))
+
+
+@contextmanager
+def checking_writes(folder: Path, check: Callable[[], None]) -> Iterator[None]:
+    """In the block, `check` is called before a file is put anywhere in `folder`, and can prevent that by raising."""
+    _write_checks[folder] = check
+    try:
+        yield
+    finally:
+        del _write_checks[folder]
+
+
+def _check_write(path: Path) -> None:
+    for folder, check in list(_write_checks.items()):
+        if str(path).startswith(str(folder).rstrip("/") + "/"):
+            check()
 
 
 @contextmanager
@@ -117,6 +165,7 @@ def atomic(path: Path) -> Iterator[Path]:
             if scratch.is_file():
                 with scratch.open("rb+") as file:
                     os.fsync(file.fileno())
+            _check_write(path)
             scratch.replace(path)
     finally:
         if scratch.is_dir():
@@ -127,6 +176,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def copy(source: Any, target: Any) -> None:
     if on_bucket(target) and not on_bucket(source):
+        _check_write(target)
         target.fs.put_file(str(source), target.path)  # An object appears whole or not at all.
         return
     with atomic(target) as scratch:
@@ -139,6 +189,15 @@ def copy(source: Any, target: Any) -> None:
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content)
+
+
+def write_in_place(path: Any, content: bytes, must_be_new: bool) -> None:
+    """Writes a small file with no scratch file. With `must_be_new`, raises `FileExistsError` if there is one."""
+    if on_bucket(path):
+        path.fs.pipe_file(path.path, content, mode="create" if must_be_new else "overwrite")
+        return
+    with path.open("xb" if must_be_new else "wb") as file:
+        file.write(content)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-SHIPPED = ("pyproject.toml", "README.md", "LICENSE", "jaxsurg", "configs", "benchmarks")
+SHIPPED = ("pyproject.toml", "uv.lock", "README.md", "LICENSE", "jaxsurg", "configs", "benchmarks")
 MODULES = {"benchmarks": ["benchmarks"], "selftest": ["benchmarks.selftest"]}
 MODULES |= {name: ["jaxsurg", name] for name in ("train", "sweep", "robustness")}
+STOPPED = 143
+"""The exit status of a job that was sent SIGTERM."""
 
 
 class LaunchError(Exception):
@@ -45,6 +47,10 @@ class Job:
 
     def option(self, name: str) -> str | None:
         return dict(zip(self.words, self.words[1:])).get(name)
+
+    @property
+    def can_resume(self) -> bool:
+        return self.words[0] not in ("benchmarks", "selftest")
 
     @property
     def config_file(self) -> Path | None:

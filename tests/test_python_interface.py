@@ -47,7 +47,10 @@ def test_score_refuses_other_arrays(predictions, message):
 def write_losslessly(path, frames, fps):
     with av.open(path, "w") as container:
         stream = container.add_stream("png", rate=fps)
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], "rgb24"
+        stream.codec_context.height, stream.codec_context.width, stream.codec_context.pix_fmt = (
+            *frames.shape[1:3],
+            "rgb24",
+        )
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

@@ -22,7 +22,7 @@ from jaxsurg.cli import (
     sweep,
     train,
 )
-from jaxsurg.errors import InputError, Terminated
+from jaxsurg.errors import BucketError, InputError, Terminated
 from jaxsurg.training import stopping
 
 COMMANDS = {
@@ -70,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with stopping.as_exceptions():
             _remove_abandoned_frames(args)
             return COMMANDS[args.command].run(args)
-    except InputError as error:
+    except (InputError, BucketError) as error:
         print(f"jaxsurg: {error}", file=sys.stderr)
     except BrokenPipeError:
         return 141  # The reader, such as `head`, has seen enough.

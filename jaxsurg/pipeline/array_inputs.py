@@ -37,7 +37,8 @@ def _save_video(frames: Any, path: Path, hz: float) -> None:
         )
     with av.open(str(path), "w") as container:
         stream: Any = container.add_stream("rawvideo", rate=Fraction(hz).limit_denominator(1001))
-        stream.height, stream.width, stream.pix_fmt = frames.shape[1], frames.shape[2], "rgb24"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = frames.shape[1], frames.shape[2], "rgb24"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
 

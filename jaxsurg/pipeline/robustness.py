@@ -166,7 +166,7 @@ def robustness(
         stopping.as_exceptions(),
         hosts.together(),
         memory.advising("predicting", "Free the devices, and resume."),
-        exclusive(model.folder, log, hosts.leads),
+        exclusive(model.folder, log, hosts),
     ):
         folds = list(dict.fromkeys(fold_and_seed(name)[0] for name in members))
         excluded = splits.get("data", {}).get("exclude", ())

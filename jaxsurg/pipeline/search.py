@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -25,6 +24,7 @@ from jaxsurg.methods.sweep import Changes, Search
 from jaxsurg.outputs import OutputFolder
 from jaxsurg.pipeline import sweep_batches
 from jaxsurg.pipeline.cross_validation import Experiment
+from jaxsurg.training.hosts import host_index
 
 
 def _draw(name: str, choices: Any, rng: np.random.RandomState) -> Any:
@@ -111,4 +111,4 @@ def run(search: Search, experiment: Experiment, base: Method, output: OutputFold
     table = pd.DataFrame([*rows, {"fold": "all", "test": metrics.get(search.metric, {}).get("mean")}])
     text = f"Each fold's best of {search.trials} trials, by {search.metric} on its own validation groups, in percent."
     summary = {"rows": rows, "metrics": metrics, "complete": True}
-    return write_table(output, title, table, text, simulated, summary, jax.process_index() == 0)
+    return write_table(output, title, table, text, simulated, summary, host_index() == 0)

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from jaxsurg.data.cache import Cache
 from jaxsurg.data.input_files import dataset_files
 from jaxsurg.data.readers import find_dataset
@@ -26,6 +24,7 @@ from jaxsurg.pipeline.cross_validation import Experiment
 from jaxsurg.pipeline.robustness import robustness
 from jaxsurg.pipeline.unused_options import listed_dataset, require_used
 from jaxsurg.storage import as_path
+from jaxsurg.training.hosts import host_index
 
 
 def _views(data: Path, config: Method, cache: Cache) -> list[str]:
@@ -134,4 +133,4 @@ def sweep(
     outcomes = sweep_batches.run_all(experiment, _configs(variants), out)
     rows = [_row(variant, outcomes, out) for variant in variants]
     corrupted = _corrupted(plan, variants, rows, experiment)
-    return write_comparison(output, title, rows, plan.metrics, corrupted, write=jax.process_index() == 0)
+    return write_comparison(output, title, rows, plan.metrics, corrupted, write=host_index() == 0)

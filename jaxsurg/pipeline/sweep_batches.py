@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxsurg import options
-from jaxsurg.errors import ConflictError, InputError
+from jaxsurg.errors import BucketError, ConflictError, InputError
 from jaxsurg.methods.base import Method
 from jaxsurg.methods.configs import own_code, to_stored
 from jaxsurg.pipeline.calibration import calibration_work
@@ -30,7 +30,7 @@ def _outcomes(experiment: Experiment, configs: dict[str, Method], out: Path, log
     log.say(f"== {', '.join(configs)}")
     try:
         return experiment.run(configs, out)
-    except ConflictError:
+    except (ConflictError, BucketError):
         raise
     except Exception as error:  # Whatever else is wrong with one variant, the others are still worth having.
         if len(configs) > 1:

@@ -10,13 +10,15 @@ from typing import Any, TypeVar
 import jax
 
 from jaxsurg.data import serialisation
-from jaxsurg.errors import ConflictError, HungUp, InputError, Terminated
+from jaxsurg.errors import BucketError, ConflictError, HungUp, InputError, Terminated
 from jaxsurg.storage import digest
 
 T = TypeVar("T")
 SILENCE_S = 45
 """How long a host may be silent, or late in leaving, before JAX's runtime ends all the others."""
-ERRORS = {kind.__name__: kind for kind in (InputError, ConflictError, Terminated, HungUp, KeyboardInterrupt)}
+ERRORS = {
+    kind.__name__: kind for kind in (InputError, ConflictError, BucketError, Terminated, HungUp, KeyboardInterrupt)
+}
 _runs = itertools.count()
 
 
@@ -33,10 +35,25 @@ def _start_runtime(coordinator: str) -> None:
         options |= {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
     # JAX's own handler of SIGTERM needs all hosts at one step, and those that train separate members are not.
     jax.config.update("jax_enable_preemption_service", False)
+    # Only the first host writes the compilation cache, so only it may skip compiling a program. By default, GPU hosts
+    # share the tuning of each program's kernels, and the others would wait a day for its part.
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "xla_gpu_shard_autotuning" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_shard_autotuning=false".strip()
     try:
         jax.distributed.initialize(**options)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"JAXSURG_COORDINATOR is {coordinator}, and the hosts could not be joined: {error}") from error
+
+
+def host_index() -> int:
+    """This host's number as its launcher counts: the TPU worker, the Slurm task or `$JAXSURG_PROCESS`.
+
+    On a TPU slice, `jax.process_index()` follows the chips' places instead, so its 0 may be any worker.
+    """
+    from jax._src.distributed import global_state
+
+    return global_state.process_id
 
 
 class Hosts:
@@ -45,7 +62,7 @@ class Hosts:
     def __init__(self, client: Any = None) -> None:
         self._client, self._prefix = client, f"jaxsurg/{next(_runs) if client else 0}"
         self._rounds: Iterator[int] = itertools.count()
-        self.index: int = jax.process_index() if client else 0
+        self.index: int = host_index() if client else 0
         self.count: int = jax.process_count() if client else 1
         self.leads = self.index == 0
 

@@ -88,7 +88,7 @@ def claim(
 
     Nothing is written unless `require_replaceable` passes.
     """
-    with exclusive(folder, log, hosts.leads):
+    with exclusive(folder, log, hosts):
         if hosts.leads:
             config = json.loads(json.dumps({"format": FORMAT, **config}))  # Tuples become lists, as in the stored one.
             everything = _admit(folder, config, folds, in_full)

@@ -44,8 +44,8 @@ def write(
         options |= {"sc_threshold": "1000000000", "qmax": "4", "flags": "-cgop" if open_gop else "+cgop"}
     with av.open(str(path), "w", options=muxer) as container:
         stream = container.add_stream(codec, rate, options=options)
-        stream.height, stream.width = SIZE
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = SIZE
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         sound_codec = {".webm": "libopus", ".mpg": "mp2", ".avi": "mp2", ".mkv": "ac3"}.get(path.suffix, "aac")
         sound = container.add_stream(sound_codec, SOUND_HZ, layout="mono") if sound_s else None
         packets = []

@@ -34,7 +34,7 @@ def red_film(path, size, matrix, tagged=False, full_range=False, codec="libx264"
     planes = np.repeat(np.round(levels).astype(np.uint8), [pixels, pixels // 4, pixels // 4]).reshape(-1, size[1])
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 5)
-        stream.height, stream.width = size
+        stream.codec_context.height, stream.codec_context.width = size
         if tagged:
             stream.codec_context.colorspace = TAGS[matrix]
         if full_range:

@@ -17,7 +17,7 @@ def film(
     """A video whose frames spell their numbers in eight stripes."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate, options={"x264-params": x264} if x264 else None)
-        stream.height, stream.width, stream.pix_fmt = *size, pixels
+        stream.codec_context.height, stream.codec_context.width, stream.codec_context.pix_fmt = *size, pixels
         base = stream.codec_context.time_base = 1 / Fraction(rate) if path.suffix == ".avi" else Fraction(1, 30000)
         if rotation:
             stream.set_display_rotation(rotation)

@@ -8,7 +8,8 @@ import numpy as np
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.labels.rows import LabelRows
 from jaxsurg.data.paths import natural
-from jaxsurg.data.recording import Boxes, Dataset, Fold, Recording, Source
+from jaxsurg.data.readers.or_4d_people import FRAME_TABLE, read_keypoints
+from jaxsurg.data.recording import Dataset, Fold, Recording, Source
 from jaxsurg.errors import InputError
 from jaxsurg.storage import read_json
 
@@ -16,8 +17,6 @@ LAYOUT = "4D-OR, with phases_to_frames/"
 PROCESSES = ("patient_prep", "knee_prep", "knee_insert", "surgery_conclusion")
 LEVELS = {"process": PROCESSES, "phase": None}
 OFFICIAL = Fold("take2+take6", *(tuple(f"take{n}" for n in takes) for takes in ((1, 3, 5, 7, 9, 10), (2, 6))))
-MARGIN = 0.1
-"""Around a person's keypoints, as a share of their extent, since joints lie inside the body."""
 
 
 def read_phases(path: Path, only: tuple[str, ...] | None) -> LabelRows:
@@ -31,33 +30,23 @@ def read_phases(path: Path, only: tuple[str, ...] | None) -> LabelRows:
     return LabelRows(path, np.ones(len(labels), int), starts, ends, labels, "s", used_options=frozenset({"level"}))
 
 
-def read_keypoints(path: Path, camera: str) -> Boxes:
-    """Keys are a frame and a camera, and each person has triples of x, y and whether the joint is seen."""
-    corners, frames, names, places = [], [], [], []
-    try:
-        for key, people in read_json(path).items():
-            if key.rpartition("_")[2] == camera:
-                for person in people:
-                    joints = np.reshape(person["keypoints"], (-1, 3)).astype(float)
-                    if len(seen := joints[joints[:, 2] > 0, :2]) > 1:
-                        margin = MARGIN * np.ptp(seen, axis=0)
-                        corners.append([*(seen.min(0) - margin), *(seen.max(0) + margin)])
-                        frames.append(int(key.partition("_")[0]))
-                        names.append(str(person.get("humanName", person.get("name", ""))))
-                        places.append(key)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not 4D-OR's table of keypoints ({type(error).__name__}: {error}).") from error
-    return Boxes("4D-OR's keypoints", np.reshape(corners, (-1, 4)), places, names, frames=np.array(frames, float))
-
-
 def _frames(take: Path, camera: str) -> Source:
     """A frame's number is its place in the table, and not the number in its file's name."""
-    table = take / "timestamp_to_pcd_and_frames_list.json"
+    table = take / FRAME_TABLE
     try:
         names = tuple(f"camera0{camera}_colorimage-{ids[f'color_{camera}']}.jpg" for _, ids in read_json(table))
     except (KeyError, TypeError, ValueError, OSError) as error:
         raise InputError(f"{table} lists no frames of camera {camera} ({type(error).__name__}: {error}).") from error
     return Source(take / "colorimage", hz=1, files=names)
+
+
+def _boxes(take: Path, camera: str, config: DataConfig) -> Source:
+    """The user's own boxes, or else the keypoints. A take with neither, such as 2 and 6, needs the user's."""
+    own, keypoints = take / f"boxes_camera{camera}.csv", take / "2D_keypoint_annotations.json"
+    if own.exists() or not keypoints.exists():
+        return Source(own)
+    read_boxes = partial(read_keypoints, camera=camera, must_find_patient=config.patient_region is None)
+    return Source(keypoints, read_boxes=read_boxes)
 
 
 def read(folder: Path, config: DataConfig) -> Dataset | None:
@@ -75,11 +64,7 @@ def read(folder: Path, config: DataConfig) -> Dataset | None:
         take, streams = folder / f"export_holistic_{name}_processed", {}
         streams["labels"] = Source(file, read_labels=partial(read_phases, only=LEVELS[level]))
         if take.is_dir():
-            own, keypoints = take / f"boxes_camera{camera}.csv", partial(read_keypoints, camera=camera)
-            streams["video"] = _frames(take, camera)
-            streams["boxes"] = (
-                Source(own) if own.exists() else Source(take / "2D_keypoint_annotations.json", read_boxes=keypoints)
-            )
+            streams["video"], streams["boxes"] = _frames(take, camera), _boxes(take, camera, config)
         recordings.append(Recording(name, name, streams, camera))
     whole = {*OFFICIAL.train, *OFFICIAL.test} <= {r.id for r in recordings}
     return Dataset(folder, tuple(recordings), {"official": (OFFICIAL,)} if whole else {})

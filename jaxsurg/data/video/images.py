@@ -1,6 +1,7 @@
 """A folder of numbered images, read as a video."""
 
 import hashlib
+import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from jaxsurg.data.cache import REMEMBERED_BYTES, Cache
 from jaxsurg.data.video.dropped import Decoded, on_display
 from jaxsurg.data.video.video_files import MAX_PIXELS
 from jaxsurg.errors import InputError
-from jaxsurg.storage import digest, fingerprint
+from jaxsurg.storage import CONCURRENT_REQUESTS, digest, download, fingerprints, listing_fingerprint, on_bucket
 
 ORIENTATION = 0x0112
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
@@ -59,24 +60,31 @@ def content_keys(folder: Path, hz: float | None, names: Sequence[str] | None, ca
     """
     frames = numbered(folder, names)
     files = list(frames.values())
-    fingerprints = [fingerprint(file) for file in files]
 
-    def read_all() -> np.ndarray:
+    def hash_bytes() -> np.ndarray:
         return np.array(digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files]))
 
+    def hash_listing(stamps: list[list[Any]]) -> str:
+        return digest(hz, cache.content_key(files[0]), [(file.name, *each[1:3]) for file, each in zip(files, stamps)])
+
+    if on_bucket(folder):
+        # The listing has each frame's checksum, so none is downloaded, and each is looked up only the first time.
+        content = digest(listing_fingerprint(folder), [file.name for file in files])
+        identity = cache.array("hashes", digest(hz, content), lambda: np.array(hash_listing(fingerprints(files))))
+        return digest(hz, list(frames), content), identity.item()
+    stamps = fingerprints(files)
     large = files[0].stat().st_size * len(files) > REMEMBERED_BYTES
-    content = cache.array("hashes", digest(fingerprints), read_all) if large else read_all()
-    listing = [(file.name, *each[1:3]) for file, each in zip(files, fingerprints)]
-    return digest(hz, list(frames), content.item()), digest(hz, cache.content_key(files[0]), listing)
+    content = (cache.array("hashes", digest(stamps), hash_bytes) if large else hash_bytes()).item()
+    return digest(hz, list(frames), content), hash_listing(stamps)
 
 
 @contextmanager
-def _image(path: Path) -> Iterator[Any]:
+def _image(path: Path, content: bytes | None = None) -> Iterator[Any]:
     """Raises `UndecodableError` for damage, and another `InputError` for a file that is unreadable or unsuitable."""
     from PIL import Image
 
     try:
-        with path.open("rb") as file, Image.open(file) as image:
+        with path.open("rb") if content is None else io.BytesIO(content) as file, Image.open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError("frames are at most 8K")
             yield image
@@ -101,12 +109,16 @@ def _decoded(files: Sequence[Path], wanted: np.ndarray, picture: Callable[[Any],
 
     def first_sound(numbers: range) -> Decoded | None:
         for number in numbers:
-            with suppress(UndecodableError), _image(files[number]) as image:
+            with suppress(UndecodableError), _image(files[number], downloaded.get(number)) as image:
                 return Decoded(number, np.asarray(picture(image)))
         return None
 
-    tried = -1
-    for number in np.unique(wanted).tolist():
+    tried, numbers = -1, np.unique(wanted).tolist()
+    downloaded: dict[int, bytes] = {}
+    for place, number in enumerate(numbers):
+        if on_bucket(files[0]) and number not in downloaded:
+            batch = numbers[place : place + CONCURRENT_REQUESTS]
+            downloaded = dict(zip(batch, download([files[each] for each in batch])))
         found = first_sound(range(number, tried, -1))
         if not found and tried < 0:
             found = first_sound(range(number + 1, len(files)))

@@ -12,6 +12,8 @@ from jaxsurg.errors import InputError
 DEPTH_CROPS = {(576, 640): (192 / 1024, 180 / 1024, 640 / 1024, 576 / 1024), (1, 1): (0, 0, 1, 1)}
 COLOUR_CROPS = {(9, 16): (0, 1 / 8, 1, 3 / 4), (3, 4): (0, 0, 1, 1)}
 """For the shape of each mode's frames, the left, top, width and height that they take of the sensor, as shares."""
+LEGACY_COLOUR_CROPS = {(9, 16): (0, 0, 1, 1), (3, 4): (0, -1 / 6, 1, 4 / 3)}
+"""The same for early cameras, whose colour calibration describes the 16:9 middle of the sensor."""
 NOTHING = 2**32 - 1
 
 
@@ -57,6 +59,15 @@ class Lens:
             return np.where(np.hypot(*(target - self._distorted(*rays))) < 1e-5, rays, np.nan)
 
 
+def _colour_crops(camera: dict) -> dict:
+    width, height = camera.get("SensorWidth"), camera.get("SensorHeight")
+    if width is None or width * 3 // 4 == height:
+        return COLOUR_CROPS
+    if width * 9 // 16 == height:
+        return LEGACY_COLOUR_CROPS
+    raise ValueError(f"the colour sensor is {width}x{height}, which is neither 4:3 nor 16:9")
+
+
 @dataclass(frozen=True)
 class Rig:
     depth: Lens
@@ -81,7 +92,7 @@ class Rig:
                 raise ValueError("Rt needs 12 finite numbers")
             return cls(
                 Lens.of(depth, crop(DEPTH_CROPS, depth_size, "depth")),
-                Lens.of(colour, crop(COLOUR_CROPS, colour_size, "colour")),
+                Lens.of(colour, crop(_colour_crops(cameras["PV0"]), colour_size, "colour")),
                 pose,
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -205,8 +205,8 @@ def write_tracks(
                 for title, image in capture.items():
                     codec = ("libx264", {"preset": "veryfast", "crf": "20"}) if image.ndim == 3 else ("ffv1", {})
                     stream: Any = container.add_stream(codec[0], fps, options=codec[1] | {"threads": "1"})
-                    stream.height, stream.width = image.shape[:2]
-                    stream.pix_fmt = "yuv420p" if image.ndim == 3 else "gray16le"
+                    stream.codec_context.height, stream.codec_context.width = image.shape[:2]
+                    stream.codec_context.pix_fmt = "yuv420p" if image.ndim == 3 else "gray16le"
                     if image.ndim == 3 and is_hd(*image.shape[:2]):
                         stream.codec_context.colorspace = (
                             BT601_TAG  # PyAV converts with it, and readers would assume BT.709.
