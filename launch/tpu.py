@@ -86,8 +86,9 @@ class Launch:
 
     def _refusal(self, reason: str) -> Exception:
         """A request that has been met before is valid, so whatever is wrong with it now may pass."""
+        reason = " ".join(reason.split())  # gcloud wraps long messages.
         if NO_CAPACITY.search(reason) or self.has_had_machine:
-            return MachineLost(f"is not available now: {reason.strip().splitlines()[-1]}")
+            return MachineLost(f"is not available now: {reason}")
         return LaunchError(f"{self.machine.name} could not be provided: {reason}")
 
     def _obtain(self) -> bool:

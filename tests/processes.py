@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -53,3 +54,10 @@ def succeeds(ended):
 
 def signalled(moment, call, number, delay_s=0):
     return {"SIGNAL_AT": f"{moment} {call} {delay_s} {int(number)}"}
+
+
+def wait_until(condition, timeout_s=LONGEST_S):
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline, "what the test waits for did not happen"
+        time.sleep(0.05)
