@@ -36,10 +36,8 @@ def _write_clip(source: Path, clip: Path, size: tuple[int, int], fps: int) -> No
     grain = rng.integers(0, 24, (2 * size[0], size[1], 3), np.uint8)
     with av.open(str(source)) as small, av.open(str(clip), "w") as container:
         stream = container.add_stream("libx264", fps, options={"preset": "veryfast"})
-        (stream.codec_context.height, stream.codec_context.width), stream.codec_context.bit_rate = (
-            size,
-            2 * size[0] * size[1],
-        )
+        stream.codec_context.height, stream.codec_context.width = size
+        stream.codec_context.bit_rate = 2 * size[0] * size[1]
         for frame in small.decode(video=0):
             image = frame.reformat(size[1], size[0], "rgb24").to_ndarray() // 8 * 7
             image += grain[(top := rng.integers(size[0])) : top + size[0]]

@@ -10,6 +10,8 @@ import fsspec
 import upath.registry
 from upath.implementations.cloud import CloudPath
 
+from jaxsurg.storage import as_path, copy
+
 
 class Upload(io.BytesIO):
     def __init__(self, target):
@@ -53,6 +55,12 @@ class StandIn(fsspec.AbstractFileSystem):
         assert mode in ("rb", "wb"), f"a bucket cannot open {path} as {mode}"
         return Upload(self._object(path)) if mode == "wb" else io.BytesIO(self._object(path).read_bytes())
 
+    def pipe_file(self, path, value, mode="overwrite", **_):
+        if mode == "overwrite":
+            return super().pipe_file(path, value)
+        with self._object(path).open("xb") as file:
+            file.write(value)
+
     def _rm(self, path):
         self._object(path).unlink()
 
@@ -70,6 +78,7 @@ def register():
 
 
 def upload(folder, url):
+    target = as_path(url)
     for file in filter(Path.is_file, folder.rglob("*")):
-        StandIn().put_file(str(file), f"{url}/{file.relative_to(folder)}")
+        copy(file, target / file.relative_to(folder).as_posix())
     return url

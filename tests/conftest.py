@@ -16,6 +16,8 @@ from jaxsurg.training import lease
 from tests import bucket as standin
 from tests.helpers import HOSTILE, SHARED, edit, tiny
 
+pytest_plugins = ["tests.servers.object_stores"]
+
 # Compiling is most of the suite's time, and a third of that is LLVM's higher optimisations. .ci/wheel runs with them.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 jax.config.update("jax_num_cpu_devices", 2)
@@ -104,11 +106,14 @@ def once(tmp_path_factory):
 
 
 @pytest.fixture
-def bucket(tmp_path, monkeypatch) -> str:
-    """The URL of an empty stand-in for a bucket."""
+def bucket(request, tmp_path, monkeypatch) -> str:
+    """The URL of an empty bucket. It is a stand-in, unless the test is parametrised with a real store's protocol."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(lease, "LEASE_S", 4.0)
+    protocol = getattr(request, "param", "standin")
+    if protocol != "standin":
+        return request.getfixturevalue(f"{protocol}_server").new_place()
     standin.register()
     (tmp_path / "objects").mkdir()
     monkeypatch.setenv("STANDIN", str(tmp_path / "objects"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(lease, "LEASE_S", 4.0)
     return "standin://lab"

@@ -3,6 +3,7 @@
 $SIGNAL_AT is "MOMENT CALL DELAY_S SIGNAL": the process signals itself that long after that call of one of MOMENTS. For
 a stage, CALL counts training steps, of which one call takes several.
 $BATCHES names a folder for each batch that reaches this host's devices.
+$SLOW_WHILE names a file. For as long as that exists, training pauses for a second before each call.
 """
 
 import itertools
@@ -70,6 +71,18 @@ def record_batches(folder, original=Stepper.batch):
     Stepper.batch = batch
 
 
+def slow_down_while(file):
+    original = Stepper.step
+
+    def step(*arguments):
+        if file.exists():
+            print("Taking a slow step.", file=sys.stderr, flush=True)
+            time.sleep(1)
+        return original(*arguments)
+
+    Stepper.step = step
+
+
 if __name__ == "__main__":
     bucket.register()
     lease.LEASE_S, hosts.SILENCE_S = 4.0, int(os.environ.get("SILENCE_S", hosts.SILENCE_S))
@@ -78,4 +91,6 @@ if __name__ == "__main__":
         signal_at(*os.environ["SIGNAL_AT"].split())
     if "BATCHES" in os.environ:
         record_batches(Path(os.environ["BATCHES"]))
+    if "SLOW_WHILE" in os.environ:
+        slow_down_while(Path(os.environ["SLOW_WHILE"]))
     sys.exit(main(sys.argv[1:]))

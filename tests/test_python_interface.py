@@ -47,10 +47,8 @@ def test_score_refuses_other_arrays(predictions, message):
 def write_losslessly(path, frames, fps):
     with av.open(path, "w") as container:
         stream = container.add_stream("png", rate=fps)
-        stream.codec_context.height, stream.codec_context.width, stream.codec_context.pix_fmt = (
-            *frames.shape[1:3],
-            "rgb24",
-        )
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
+        stream.codec_context.pix_fmt = "rgb24"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

@@ -1,5 +1,6 @@
 """Depth and infrared: Azure Kinect files, 16-bit folders, the warp, and several views."""
 
+import json
 from fractions import Fraction
 
 import av
@@ -161,3 +162,20 @@ def test_check_reports_a_chosen_stream_that_the_dataset_lacks(simulated, cache):
     assert {problem["message"] for problem in problems} == {
         "it has no depth stream. To do without it, pass --data.streams video."
     }
+
+
+@pytest.mark.parametrize("colour_size", [(720, 1280), (1536, 2048)])
+def test_a_legacy_calibration_of_16_by_9_gives_the_same_lens(colour_size):
+    """The SDK puts the 2304 rows of a legacy calibration in the middle of the sensor's 3072."""
+
+    def rig(rows, centre_row):
+        calibration = json.loads(CALIBRATION)
+        camera = calibration["CalibrationInformation"]["Cameras"][1]
+        camera |= {"SensorWidth": 4096, "SensorHeight": rows}
+        camera["Intrinsics"]["ModelParameters"][:4] = 0.49, centre_row / rows, 0.48, 1960 / rows
+        return Rig.parse(json.dumps(calibration).encode(), "a", (576, 640), colour_size)
+
+    legacy, usual = rig(2304, 1600 - 384).colour, rig(3072, 1600).colour
+    np.testing.assert_allclose([legacy.centre, legacy.focal], [usual.centre, usual.focal])
+    with pytest.raises(InputError, match="4096x4096, which is neither"):
+        rig(4096, 1600)

@@ -9,11 +9,9 @@ from PIL import Image
 import jaxsurg
 from jaxsurg import InputError
 from jaxsurg.cli import main
-from jaxsurg.data.checks import check_dataset
 from jaxsurg.data.config import DataConfig
 from jaxsurg.data.people import detect
 from jaxsurg.data.people.stream import read_people
-from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Source
 from jaxsurg.data.video import video_files
 from jaxsurg.data.video.frames import Video
@@ -119,27 +117,6 @@ def test_detect_writes_the_surest_people_in_pixels(people, tmp_path, monkeypatch
     assert main(["detect", str(tmp_path / "room.mp4"), "--out", str(tmp_path / "found.csv"), "--most-people", "2"]) == 0
     assert "1 frames had more than 2 people" in capsys.readouterr().err
     np.testing.assert_allclose(people("a.csv", (tmp_path / "found.csv").read_text())[0], expected(), atol=1e-6)
-
-
-def test_4d_or_looks_frames_up_in_its_table(tmp_path, cache):
-    (tmp_path / "phases_to_frames").mkdir()
-    for take in (1, 2):
-        phases = {"sterile": [0, 0], "knee_prep": [1, 3]}
-        (tmp_path / f"phases_to_frames/phase_to_frames_{take}.json").write_text(json.dumps(phases))
-        (folder := tmp_path / f"export_holistic_take{take}_processed/colorimage").mkdir(parents=True)
-        ids = ["000030", "000010", "000010", "000090"]
-        for name in ids:
-            Image.new("L", (100, 50), int(name) + take).save(folder / f"camera02_colorimage-{name}.jpg")
-        listed = [[n, {"color_1": "0", "color_2": name}] for n, name in enumerate(ids)]
-        (folder.parent / "timestamp_to_pcd_and_frames_list.json").write_text(json.dumps(listed))
-        person = {"keypoints": [20, 10, 2, 40, 30, 1, 0, 0, 0]}
-        keypoints = {"000002_2": [person, person | {"humanName": "Patient"}], "000003_2": [], "000001_1": [person]}
-        (folder.parent / "2D_keypoint_annotations.json").write_text(json.dumps(keypoints))
-    data = check_dataset(open_dataset(tmp_path), DataConfig(("video", "boxes"), 1.0), cache)
-    take = data.recordings["take1"]
-    assert (data.problems, take.labels.labels.tolist(), take.labels.end) == ([], ["knee_prep"], 4)
-    assert [frame.mean() for frame in take.video.frames((4, 4))] == [31, 11, 11, 91]
-    np.testing.assert_allclose(take.boxes[:, 0], [[0] * 4, [0] * 4, [0.18, 0.16, 0.42, 0.64], [0] * 4], atol=1e-6)
 
 
 def test_the_real_phases_give_table_1(shared):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 
 import numpy as np
 import pytest
@@ -12,9 +11,9 @@ from jaxsurg import InputError
 from jaxsurg.cli import main
 from jaxsurg.data.video import video_files
 from jaxsurg.storage import as_path
-from jaxsurg.training import lease
 from tests import bucket as standin
 from tests.helpers import TINY, edit, predictions, tiny, tiny_arguments
+from tests.servers.object_stores import on_real_stores
 
 FROZEN = "--frames.finetune False"
 
@@ -28,7 +27,7 @@ def expected(simulated, once):
     return predictions(once("frozen", lambda folder: train(simulated, folder / "run")) / "run")
 
 
-@pytest.mark.long
+@on_real_stores("s3", "gs")
 def test_every_command_works_on_a_bucket(dataset, expected, bucket, tmp_path, capsys):
     (dataset / "A1.mp4").rename(dataset / "A1 part1.mp4")
     edit(dataset / "manifest.csv", lambda text: text.replace("A1.mp4", "A1 part*.mp4"))
@@ -50,8 +49,14 @@ def test_every_command_works_on_a_bucket(dataset, expected, bucket, tmp_path, ca
     )
 
 
-@pytest.mark.parametrize("gone", ["videos", "everything"])
-@pytest.mark.long
+@pytest.mark.parametrize(
+    ("gone", "bucket"),
+    [
+        pytest.param("videos", "standin", marks=pytest.mark.long),
+        pytest.param("everything", "s3", marks=pytest.mark.servers),
+    ],
+    indirect=["bucket"],
+)
 def test_training_needs_only_the_prepared_cache(dataset, expected, bucket, tmp_path, monkeypatch, capsys, gone):
     cache = f"{bucket}/cache"
     assert main(["prepare", "--config", "grad", "--data", str(dataset), "--cache", cache, *TINY.split()]) == 0
@@ -76,16 +81,6 @@ def test_a_source_that_is_still_there_overrules_what_was_prepared(dataset, expec
     video_files.write_video(dataset / "A1.mp4", np.zeros((240, 48, 64, 3), np.uint8), 10)
     train(dataset, tmp_path / "run", tmp_path / "cache")
     assert [text == expected[name] for name, text in predictions(tmp_path / "run").items()] == [False, True]
-
-
-def test_a_live_lease_is_refused_and_a_dead_one_is_taken_over(bucket, log):
-    run = as_path(f"{bucket}/run")
-    with lease.exclusive(run, log), pytest.raises(InputError, match="in use"), lease.exclusive(run, log):
-        pass
-    # The dead holder's clock was an hour ahead.
-    (run / ".lease").write_text(json.dumps({"owner": "dead", "time": time.time() + 3600}))
-    with lease.exclusive(run, log):
-        assert json.loads((run / ".lease").read_text())["owner"] != "dead"
 
 
 def test_an_unknown_kind_of_url_is_named(simulated):

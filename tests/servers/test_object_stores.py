@@ -24,7 +24,7 @@ def no_backoff(monkeypatch):
 
 
 def train(data, out):
-    options = ["--folds", "A", "B", "--checkpoint-s", "0", "--no-report", *tiny_arguments("", "kinematics")]
+    options = ["--folds", "A", "B", "--checkpoint-s", "0", *tiny_arguments("", "kinematics")]
     return main(["train", "--config", "kinematics", "--data", str(data), "--out", str(out), *options])
 
 

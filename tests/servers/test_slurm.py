@@ -70,7 +70,7 @@ def preempt(grace_s):
 def test_a_run_survives_both_kinds_of_preemption_and_its_time_limit(simulated, monkeypatch):
     monkeypatch.setenv("SLOW_WHILE", str(slow := Path("slow").absolute()))
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
-    train = ["train", "--config", "kinematics", "--data", simulated, "--folds", "A", "B", "--no-report"]
+    train = ["train", "--config", "kinematics", "--data", simulated, "--folds", "A", "B"]
     train += tiny_arguments("--temporal.steps 3000", "kinematics")
     slow.touch()
     job = Job("disturbed", WATCHED_PYTHON, [*train, "--out", "disturbed"])

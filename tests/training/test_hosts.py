@@ -1,8 +1,10 @@
 """One command on one device, on many, and on several hosts that share nothing but the run's folder."""
 
 import json
+import os
 import signal
 
+import jax
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from jaxsurg.training.hosts import Hosts
 from tests import bucket as standin
 from tests.helpers import assert_close, probabilities
 from tests.processes import signalled, succeeds, train
+from tests.servers.object_stores import on_real_stores
 
 # Neither the batch of 14 nor the 3 members divide among 4 or 8 devices.
 OPTIONS = "--frames.views fourier --frames.crop None --frames.size 48 64 --frames.batch 14 --frames.epochs 0.7"
@@ -68,7 +71,7 @@ def test_any_devices_see_the_same_batches_and_give_the_same_losses(
         assert ["The report is" in output for output in outputs] == [True, False]
 
 
-@pytest.mark.long
+@on_real_stores("s3")
 def test_a_run_on_a_bucket_moves_between_two_hosts_and_one(simulated, reference, bucket, tmp_path):
     def attempt(number, hosts, stop):
         """Each is on fresh machines, and the last host is the one that is signalled."""
@@ -109,3 +112,20 @@ def test_an_address_needs_the_number_of_processes(monkeypatch):
     monkeypatch.setenv("JAXSURG_COORDINATOR", "127.0.0.1:1")
     with pytest.raises(InputError, match="JAXSURG_PROCESSES"):
         Hosts.join()
+
+
+@pytest.mark.parametrize("flags", ["", "--xla_gpu_shard_autotuning=true"])
+def test_joined_hosts_each_tune_their_own_kernels_unless_told_otherwise(monkeypatch, flags):
+    """With shared tuning, a host whose cache has a program never does its part, and the others wait for it."""
+    jax.devices()  # XLA must have read the suite's own flags first.
+    monkeypatch.setenv("JAXSURG_COORDINATOR", "auto")
+    monkeypatch.setenv("XLA_FLAGS", flags)
+    seen = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda **_: seen.append(os.environ["XLA_FLAGS"]))
+    Hosts.join()
+    assert seen == [flags or "--xla_gpu_shard_autotuning=false"]
+
+
+def test_the_launchers_worker_0_leads_wherever_its_chips_are(monkeypatch):
+    monkeypatch.setattr(jax, "process_index", lambda: 3)
+    assert Hosts(client=object()).leads
