@@ -81,8 +81,15 @@ class StrictFileSystem(AbstractFileSystem):
             self._client.put_file(local_path, path)
 
     def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **_: Any) -> None:
-        with self._reporting_failure(path, "written"):
-            self._client.pipe_file(path, value, mode=mode)
+        """With the mode "create", the write is conditional, and raises `FileExistsError` if the file exists."""
+        try:
+            with self._reporting_failure(path, "written"):
+                self._client.pipe_file(path, value, mode=mode)
+        except BucketError as error:
+            # Stores that copy S3's interface report a failed condition in ways that s3fs does not recognise.
+            if mode == "create" and self.exists(path):
+                raise FileExistsError(path) from error
+            raise
 
     def rm_file(self, path: str) -> None:
         with self._reporting_failure(path, "deleted"):

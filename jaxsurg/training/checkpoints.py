@@ -9,32 +9,16 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import jax
 import numpy as np
 
-from jaxsurg.errors import InputError
 from jaxsurg.evaluation.runs import FORMAT
 from jaxsurg.progress import Log
-from jaxsurg.storage import atomic, files_in, on_bucket
+from jaxsurg.storage import atomic, files_in, on_bucket, writing
 
 KEPT = 2
-FORMAT_MARK = f"format {FORMAT}".encode()
+FORMAT_MARK = f"format {FORMAT}, npz".encode()
 """A checkpoint is a list of arrays without names, so it only fits the networks of the format that it was saved in."""
-
-
-@contextmanager
-def _orbax() -> Iterator[tuple[Any, Any]]:
-    """The library, which is slow to import, and a checkpointer that waits for no other host."""
-    import orbax.checkpoint as ocp
-
-    me = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-    with ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    ) as c:
-        yield ocp, c
 
 
 class Checkpoints:
@@ -53,14 +37,11 @@ class Checkpoints:
             yield Path(folder, "checkpoint")
 
     def save(self, step: int, leaves: Sequence[np.ndarray]) -> None:
-        with atomic(self.folder / f"{step}.zip") as file, self._unpacked() as unpacked, _orbax() as (_, checkpointer):
-            try:
-                checkpointer.save(unpacked, [np.asarray(x) for x in leaves])
-            except ValueError as error:  # As which TensorStore reports a full disk.
-                raise InputError(
-                    f"{self._scratch}: a checkpoint could not be written ({str(error)[:200]}). If the disk is full, "
-                    "free some space and run the same command again. Finished work is kept."
-                ) from error
+        from jaxsurg.training.checkpointer import checkpointer
+
+        with atomic(self.folder / f"{step}.zip") as file, self._unpacked() as unpacked:
+            with writing(self._scratch), checkpointer() as orbax:
+                orbax.save(unpacked, [np.asarray(x) for x in leaves])
             with zipfile.ZipFile(file, "w") as archive:
                 archive.comment = FORMAT_MARK
                 for path in unpacked.rglob("*"):
@@ -82,8 +63,10 @@ class Checkpoints:
                 except (zipfile.BadZipFile, EOFError, ValueError, NotImplementedError) as error:
                     log.say(f"{file} is damaged ({error}), so it is passed over.")
                     continue
-                with _orbax() as (_, checkpointer):
-                    return int(file.stem), checkpointer.restore(unpacked)
+                from jaxsurg.training.checkpointer import checkpointer
+
+                with checkpointer() as orbax:
+                    return int(file.stem), orbax.restore(unpacked)
         return 0, []
 
     def delete(self) -> None:

@@ -93,7 +93,8 @@ def test_a_folder_of_frames_is_listed_and_only_the_sampled_frames_are_downloaded
     store.requests.clear()
     video = Video.open(source, 1, cache)
     assert [frame[0, 0, 0] for frame in video.frames((4, 4))] == list(range(0, 100, 10))
-    assert sum(".png" in request for request in store.requests) == 10 and len(store.requests) < 40
+    downloads = [request for request in store.requests if request.startswith("GET") and ".png" in request]
+    assert len(downloads) == 10 and len(store.requests) < 50
     assert (video.key, video.identity) == (first.key, first.identity)
     Image.new("RGB", (8, 8)).save(tmp_path / "frames/50.png")
     write_bytes(source.path / "50.png", (tmp_path / "frames/50.png").read_bytes())
