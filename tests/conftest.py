@@ -29,9 +29,13 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_caches(tmp_path_factory):
-    """Keeps the user's cache out of it. Workers and subprocesses share compiled programs, which are slow to make."""
+    """Keeps the user's cache out of it. Workers and subprocesses share compiled programs, which are slow to make.
+
+    Several runs of pytest share them too if $JAXSURG_TEST_COMPILED names a folder.
+    """
     base = tmp_path_factory.getbasetemp()
-    compiled = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
+    shared_folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    compiled = os.environ.get("JAXSURG_TEST_COMPILED") or shared_folder / "compiled"
     jax.config.update("jax_compilation_cache_dir", str(compiled))
     os.environ.update(JAX_COMPILATION_CACHE_DIR=str(compiled), JAXSURG_CACHE=tempfile.mkdtemp(dir=base))
 

@@ -83,8 +83,8 @@ def test_a_run_survives_both_kinds_of_preemption_and_its_time_limit(simulated, m
 
     interrupt(0, lambda: preempt(grace_s=60))
     interrupt(1, lambda: preempt(grace_s=0))
-    # The warning comes two minutes before the limit, so with this limit it is due at once.
-    interrupt(2, lambda: ask("scontrol", "update", f"JobId={job.id}", "TimeLimit=2"))
+    # The warning comes two minutes before the limit, so with this limit it is due within a minute.
+    interrupt(2, lambda: ask("scontrol", "update", f"JobId={job.id}", "TimeLimit=3"))
     ask("scontrol", "update", f"JobId={job.id}", "TimeLimit=60")
     slow.unlink()
     wait_until(job.has_ended)
