@@ -1,4 +1,4 @@
-"""GRAD as published. docs/grad.md lists what the paper leaves open, and what is used in its place."""
+"""GRAD as published. docs/guides/grad.md lists what the paper leaves open, and what is used in its place."""
 
 from jaxsurg.methods.grad import (
     AugmentConfig,

@@ -1,4 +1,4 @@
-"""GRAD as published, on the CUHK-JHU dVRK peg transfer in three folds. docs/datasets.md has its manifest."""
+"""GRAD as published, on the CUHK-JHU dVRK peg transfer in three folds. docs/reference/datasets.md has its manifest."""
 
 from dataclasses import replace
 

@@ -19,7 +19,7 @@ from jaxsurg.methods.sweep import Sweep
 from tests.fixtures.seeded import image_backbone
 from tests.helpers import ROOT, edit, shrunk
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SHORTER = ("--temporal.steps", "--training.whole_epochs")
 HUB_MODELS = {"phases": "timm/vit_small_patch14_dinov2.lvd142m", "results": "timm/resnet18.tv_in1k"}
 ELSEWHERE = ("pip install", "uv pip install", "uv run pytest", ".ci/", "cp -r 4D-OR", "JAXSURG_COORDINATOR=")

@@ -107,7 +107,7 @@ def test_wrong_overrides_are_refused(simulated, tmp_path, overrides, message):
 
 
 def test_the_package_lists_what_the_api_page_describes():
-    page = (ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     assert dir(jaxsurg) == sorted([*jaxsurg.__all__, "__version__"])
     assert all(f"`{name}" in page and getattr(jaxsurg, name).__doc__ for name in jaxsurg.__all__)
 

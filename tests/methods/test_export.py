@@ -48,7 +48,7 @@ def test_the_manuals_example_matches_predict_without_jaxsurg(trained, tmp_path):
     assert main(["export", str(run), "--out", str(out)]) == 0
     files, about = (data / "C1.mp4", data / "C1_kinematics.csv"), json.loads((out / "export.json").read_text())
     np.savez(tmp_path / "recording.npz", **inputs_of(about, *files))
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.S)[1]
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/export.md").read_text(), re.S)[1]
     script = f"import sys\nsys.modules.update(jaxsurg=None, flax=None)\n{example}np.save('found', probabilities)"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     expected = jaxsurg.load(run).predict(*files)

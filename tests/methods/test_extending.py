@@ -19,7 +19,7 @@ from jaxsurg.training.weights import load_tensors
 from tests.helpers import ROOT, TINY, assert_close, probabilities, tiny_arguments
 from tests.methods.test_export import function_of, inputs_of
 
-EXAMPLES = re.findall("```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
+EXAMPLES = re.findall("```python\n(.*?)```", (ROOT / "docs/guides/extending.md").read_text(), re.S)
 SMOOTHER, BACKBONE, LOSS, METHOD = EXAMPLES[:4]
 
 

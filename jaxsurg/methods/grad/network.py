@@ -4,7 +4,7 @@
                                                              ├── graph attention ── decoder ── logits
     kinematics ─────────────────────────── LSTM and TCN ─────┘
 
-docs/grad.md lists where it departs from the paper, and what the paper leaves open.
+docs/guides/grad.md lists where it departs from the paper, and what the paper leaves open.
 """
 
 from collections.abc import Mapping
