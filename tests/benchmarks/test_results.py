@@ -1,0 +1,41 @@
+"""The command that regenerates the tables of docs/results.md."""
+
+import json
+
+import pytest
+
+from benchmarks.results import __main__ as results
+from benchmarks.results.tables import TABLES, Table, scores, severities
+from jaxsurg.cli import main
+from tests.helpers import tiny_arguments
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_every_training_has_valid_options(name, capsys):
+    args = results.parse_arguments([name, "--suturing", "a", "--features", "b"])
+    for command in results.commands(name, args):
+        if command[0] == "train":
+            without_data = command[: command.index("--data" if "--data" in command else "--out")]
+            assert main([*without_data, "--options"]) == 0, capsys.readouterr().err
+
+
+def test_the_default_is_every_table_whose_data_is_given():
+    assert results.parse_arguments([]).tables == ["demos"]
+    assert results.parse_arguments(["--suturing", "a", "--features", "b"]).tables == list(TABLES)
+
+
+@pytest.mark.long
+def test_a_table_has_the_scores_of_its_runs(simulated, tmp_path, monkeypatch):
+    command = " ".join(["train --config kinematics --folds A B", *tiny_arguments("", "kinematics")])
+
+    def both_layouts(runs):
+        return f"{scores(runs)}\n{severities(runs)}"
+
+    monkeypatch.setitem(TABLES, "tiny", Table("suturing", {"a row": command}, both_layouts, "--only noisy_kinematics"))
+    assert results.measure("tiny", results.parse_arguments(["--suturing", str(simulated), "--out", str(tmp_path)]))
+    found = json.loads((tmp_path / "tiny/a-row/results.json").read_text())
+    lines = (tmp_path / "tiny.md").read_text().splitlines()
+    cells = [cell.strip() for cell in lines[2].split("|")[1:]]
+    assert cells[1].startswith(f"{found['metrics']['accuracy']['mean']:.1f} ± ")
+    assert cells[4:6] == [f"{found['folds'][fold]['accuracy']:.1f}" for fold in "BA"]
+    assert lines[-1].startswith("| noisy_kinematics") and lines[-1].count(",") == 4
