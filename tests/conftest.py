@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -20,6 +21,7 @@ pytest_plugins = ["tests.servers.object_stores"]
 
 # Compiling is most of the suite's time, and a third of that is LLVM's higher optimisations. .ci/wheel runs with them.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+gc.set_threshold(100_000)  # As the command line does, which makes tracing faster.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "highest" if jax.default_backend() != "cpu" else None)

@@ -101,6 +101,11 @@ class Network(nn.Module):
         return ()
 
     @property
+    def judges_video(self) -> bool:
+        """Whether it marks unfamiliar video itself. If not, the pipeline does, by the frames' brightness."""
+        return "unfamiliar_video" in self.mark_names
+
+    @property
     def keeps_state(self) -> bool:
         """Whether all that it remembers of earlier steps is kept in the "stream" collection (see `streaming`).
 

@@ -21,7 +21,7 @@ LEAST_MARGIN = 0.15
 
 
 def tested_streams(timeline: Timeline, network: Network) -> list[str]:
-    if UNFAMILIAR_VIDEO in network.mark_names:
+    if network.judges_video:
         return []
     return sorted({s for encoder in timeline.method.encoders(network) for s in encoder.reads if s in VIDEO_STREAMS})
 
@@ -58,10 +58,11 @@ def training_limits(timeline: Timeline, network: Network, recordings: Sequence[s
 
 def with_mark(outputs: StepOutputs, network: Network, levels: Levels, limits: Limits) -> StepOutputs:
     """A member's outputs with the marks of `mark_names`. A run of format 1 or 2 has no limits, and marks no step."""
-    if UNFAMILIAR_VIDEO in network.mark_names:
+    if network.judges_video:
         return outputs
     is_unfamiliar = np.zeros(len(outputs.marks), bool)
     for stream in set(levels) & set(limits):
         low, high = limits[stream]
         is_unfamiliar |= ((levels[stream] < low) | (levels[stream] > high)).any(1)
-    return outputs._replace(marks=np.column_stack([outputs.marks, is_unfamiliar]))
+    columns = dict(zip(network.mark_names, outputs.marks.T)) | {UNFAMILIAR_VIDEO: is_unfamiliar}
+    return outputs._replace(marks=np.column_stack(list(columns.values())))

@@ -160,7 +160,8 @@ class RecordingPredictor:
         by_member = [list(self._outputs(m, names, perturbation)) for m in members]
         for name, outputs in zip(names, zip(*by_member)):
             steps = {name: self.timeline.steps[name]} if name in self.timeline.steps else {}
-            levels = {stream: levels_at(self.timeline, stream, steps) for stream in tested if steps}
+            given = tested & set(self.timeline.recordings[name].videos)  # A fused model may do without video.
+            levels = {stream: levels_at(self.timeline, stream, steps) for stream in given if steps}
             marked = [with_mark(x, self.network, levels, member.frame_limits) for member, x in zip(members, outputs)]
             prediction = combined(members, marked, mark_names(self.network), hz)
             yield name, self.method.annotate(prediction, self.timeline.sequences[name])

@@ -1,5 +1,6 @@
 """Runs a config on 8 devices with each step lowered for TPU instead of run. `python -m tests.methods.lowering ...`"""
 
+import gc
 import json
 import sys
 from dataclasses import replace
@@ -57,6 +58,7 @@ def apply(predictor, weights, rows):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # As the command line does, which makes tracing faster.
     compiling, jax.default_backend = sys.argv[1] == "compile", lambda: "tpu"
     Engine.fit, Predictor.apply, Predictor.batch = fit, apply, lambda _, rows, __: rows
     Job.compile_ahead = lambda _: None

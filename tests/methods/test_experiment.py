@@ -136,6 +136,11 @@ def test_joint_training_learns_through_the_backbones(simulated, tmp_path):
     loss = json.loads((member / "model.json").read_text())["curves"]["joint"]["loss"]
     assert np.mean(loss[-8:]) < 0.9 * np.mean(loss[:8])
     assert (load_tensors(member / "joint.safetensors")["params/backbone_rgb/conv1/bias"] != 0).all()
+    model, files = jaxsurg.load(member.parents[1]), {"kinematics": simulated / "B1_kinematics.csv"}
+    assert "unfamiliar_video" not in model.predict(video=simulated / "B1.mp4", **files).columns
+    glare = np.full((240, 48, 64, 3), 255, np.uint8)
+    assert model.predict(video=glare, hz=10, **files).columns["unfamiliar_video"].all()
+    assert "unfamiliar_video" not in model.predict(**files).columns
 
 
 @pytest.mark.long

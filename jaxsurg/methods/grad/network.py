@@ -145,6 +145,11 @@ class GradNetwork(Network):
         return mark_names(self)
 
     @property
+    def judges_video(self) -> bool:
+        """In joint training the features keep changing, so there are no statistics of them to compare with."""
+        return not self.config.joint.enabled
+
+    @property
     def is_fused(self) -> bool:
         """Whether it reads both video and kinematics."""
         return len(self.spec.streams) > 1

@@ -178,7 +178,7 @@ def _standardised_features(data: TrainingData, member: Member, moments: Variable
 def _statistics(network: GradNetwork, data: TrainingData, reads: tuple[str, ...], member: Member) -> Variables:
     """What the temporal model takes from a member's training data, and the member's own hyperparameters."""
     targets, hyperparameters = data.targets[member.fold], dict(member.hyperparameters)
-    # In joint training the features change as they train, so they are not standardised and video is not tested.
+    # In joint training the features change as they train, so they are neither standardised nor tested.
     statistics: Variables = {name: data.moments(member, name) for name in reads if name != "video"}
     statistics |= _class_statistics(network, data, member)
     if network.config.prior.enabled:
