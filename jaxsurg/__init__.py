@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from jaxsurg.pipeline.sweep import sweep
     from jaxsurg.training.logging import Scalar
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BucketError",
     "Ensemble",

@@ -1,10 +1,12 @@
 import os
 from pathlib import Path
 
+import av
 import jax
 import numpy as np
 import pandas as pd
 
+from jaxsurg.data.video.video_files import write_video
 from jaxsurg.methods.configs import load_config
 from jaxsurg.options import changed, flattened, override
 from jaxsurg.training import step
@@ -78,6 +80,13 @@ def assert_same_function(fast, plain, *arguments, tolerance=1e-4):
 
 def edit(path, change):
     path.write_text(change(path.read_text()))
+
+
+def encode_again(source, target):
+    """The same ten frames a second, in a file with other bytes."""
+    with av.open(source) as video:
+        frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
+    write_video(target, frames, 10)
 
 
 def predictions(run):

@@ -13,6 +13,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.kinematics.file import names_in
 from jaxsurg.data.kinematics.input_columns import columns_to_leave_out, without_columns
 from jaxsurg.data.kinematics.scales import scale_problems
+from jaxsurg.data.label_timing import groups_by_timing, timing_hash
 from jaxsurg.data.labels.checks import label_notes, label_problems
 from jaxsurg.data.paths import natural
 from jaxsurg.data.people.stream import BY_NAME
@@ -140,6 +141,24 @@ def _folds(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator
                 yield Problem(i, f"it has the same data as {twin}, which is on the other side of the split.")
 
 
+def _encoded_again(folds: Sequence[Fold], recordings: Mapping[str, Aligned]) -> Iterator[Problem]:
+    """Finds a copy by its label times. Times that all recordings have, or three groups, are a timed exercise's."""
+    groups = groups_by_timing(recordings.values())
+    if len(groups) < 2:
+        return
+    timings = {name: timing_hash(recording) for name, recording in recordings.items()}
+    suspects = {name: timing for name, timing in timings.items() if timing and len(groups[timing]) == 2}
+    for fold in folds:
+        trained = {suspects[name]: name for name in fold.train + fold.validation if name in suspects}
+        for name in fold.test:
+            if twin := trained.get(suspects.get(name, "")):
+                yield Problem(
+                    name,
+                    f"its labels change at the same times as those of {twin}, which is on the other side of the split. "
+                    "If the two show one case, give them one group. Otherwise one has the other's labels.",
+                )
+
+
 def streams_of(dataset: Dataset, config: DataConfig) -> tuple[str, ...]:
     ready_made = all("features" in recording.streams for recording in dataset.recordings)
     return tuple(
@@ -195,4 +214,6 @@ def check_dataset(
     problems += _patient_name(aligned, config)
     problems += _folds(folds, recordings)
     problems += label_problems(dataset, aligned, config)
+    faulty = {problem.recording for problem in problems}  # An exact copy has been named already.
+    problems += [problem for problem in _encoded_again(folds, recordings) if problem.recording not in faulty]
     return Checked(dataset, protocol, folds, streams, recordings, list(dict.fromkeys(problems)))

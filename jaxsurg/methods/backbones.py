@@ -16,6 +16,7 @@ from jaxsurg.methods.backbone_choice import BackboneChoice
 from jaxsurg.methods.configs import own_code
 from jaxsurg.methods.pretrained import PretrainedFile, fitting
 from jaxsurg.models.backbones import Backbone
+from jaxsurg.models.backbones.base import STAGE_COUNT
 from jaxsurg.models.backbones.state_dict import some_of, with_timm_names
 from jaxsurg.storage import digest
 from jaxsurg.training.variables import Variables, merged, under
@@ -100,8 +101,9 @@ class BackboneSetup:
         return digest({collection: tree[self.names[0]] for collection, tree in self.pretrained.items()})
 
     def flops(self, pixels: int) -> float:
-        """A rough count for one forward pass of one copy."""
-        return pixels * self.backbone.flops_per_pixel / self.backbone.narrowing**2
+        """A rough count for one forward pass of one copy. The four stages cost about the same."""
+        share_of_stages = self.backbone.last_stage / STAGE_COUNT
+        return share_of_stages * pixels * self.backbone.flops_per_pixel / self.backbone.narrowing**2
 
     @property
     def parameter_count(self) -> float:

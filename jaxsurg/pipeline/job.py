@@ -157,4 +157,4 @@ class Job:
         """Validation recordings count as learnt from where they choose the weights."""
         earlier, fold = self.transfer.provenance(member) if self.transfer else Provenance(), member.fold
         ids = fold.train + fold.validation if self.method.data.keeps_best else fold.train
-        return earlier.with_recordings(self.data.checked.recordings[name] for name in ids)
+        return earlier.with_recordings([self.data.checked.recordings[name] for name in ids])

@@ -1,10 +1,11 @@
-"""Which recordings a member has learnt from. They are known by hashes of their content, so renaming hides none."""
+"""Which recordings a member has learnt from. Hashes of their content and label times recognise them under any name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from jaxsurg.data.align import Aligned
+from jaxsurg.data.label_timing import groups_by_timing, timing_hash
 
 TRAINED_ON = "trained_on"
 """The entry in a member's model.json."""
@@ -23,12 +24,15 @@ class Provenance:
             return cls(is_complete=False)
         return cls(frozenset(model[TRAINED_ON]["hashes"]), model[TRAINED_ON]["complete"])
 
-    def with_recordings(self, recordings: Iterable[Aligned]) -> "Provenance":
-        return Provenance(self.hashes.union(*(r.content_hashes for r in recordings)), self.is_complete)
+    def with_recordings(self, recordings: Sequence[Aligned]) -> "Provenance":
+        contents = [recording.content_hashes for recording in recordings]
+        # Label times that several groups share are those of a timed exercise, and identify no recording.
+        timings = [timing for timing, groups in groups_by_timing(recordings).items() if len(groups) == 1]
+        return Provenance(self.hashes.union(timings, *contents), self.is_complete)
 
     def seen_among(self, recordings: Iterable[Aligned]) -> list[str]:
         """The ids of those that it has learnt from, in whole or in part."""
-        return [recording.id for recording in recordings if self.hashes & recording.content_hashes]
+        return [r.id for r in recordings if self.hashes & r.content_hashes or timing_hash(r) in self.hashes]
 
     def to_stored(self) -> dict[str, Any]:
         return {TRAINED_ON: {"hashes": sorted(self.hashes), "complete": self.is_complete}}

@@ -10,7 +10,7 @@ from jaxsurg.data.config import DataConfig
 from jaxsurg.data.readers import open_dataset
 from jaxsurg.data.recording import Segments, latest, step_count
 from jaxsurg.errors import InputError
-from tests.helpers import edit
+from tests.helpers import edit, encode_again
 
 
 def lines(change):
@@ -83,6 +83,28 @@ def test_a_copy_across_the_split_is_caught(dataset, cache):
     assert ("A1", "it has the same data as B1, which is on the other side of the split.") in check(
         dataset, cache
     ).problems
+
+
+def test_a_copy_that_was_encoded_again_is_caught_by_its_labels(dataset, cache):
+    encode_again(dataset / "A1.mp4", dataset / "B1.mp4")
+    (dataset / "B1_labels.csv").write_text((dataset / "A1_labels.csv").read_text().replace("reach", "approach"))
+    problems = check(dataset, cache, streams=("video",)).problems
+    assert [(p.recording, p.message.split(",")[0]) for p in problems] == [
+        ("A1", "its labels change at the same times as those of B1"),
+        ("B1", "its labels change at the same times as those of A1"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes_s", "recordings"),
+    [((3, 7, 12, 18), "A1 B1 C1"), ((4, 8, 12, 16, 20), "A1 B1"), ((3, 7, 12), "A1 B1")],
+    ids=["shared by three groups", "regular", "too few to tell"],
+)
+def test_the_label_times_of_a_timed_exercise_are_no_sign_of_a_copy(dataset, cache, changes_s, recordings):
+    rows = [f"{time_s},{('reach', 'lift')[n % 2]}" for n, time_s in enumerate((0, *changes_s))]
+    for name in recordings.split():
+        (dataset / f"{name}_labels.csv").write_text("\n".join(["time_s,label", *rows]))
+    assert check(dataset, cache).problems == []
 
 
 def test_columns_are_matched_by_name(dataset, simulated, cache):

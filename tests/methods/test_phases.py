@@ -21,7 +21,7 @@ from jaxsurg.options import changed
 from jaxsurg.pipeline.cross_validation import Experiment
 from tests.fixtures.make_format import FILES, FOLDER
 from tests.fixtures.seeded import image_backbone
-from tests.helpers import assert_close, edit, probabilities
+from tests.helpers import assert_close, edit, encode_again, probabilities
 
 SIZES = {"frames.size": (32, 40), "frames.batch": 16, "frames.epochs": 1.0, "model.width": 16, "temporal.steps": 60}
 SIZES |= {"model.video_layers": 1, "model.refine_layers": 1}
@@ -123,6 +123,17 @@ def test_another_dataset_is_scored_without_what_the_run_was_trained_on(run, rena
     assert "left out of the scores: Z1, Z2" in (out / "report.html").read_text()
     # Between them, the two folds have seen everything. The scores of the first command must not stay.
     assert not jaxsurg.load(run).predict_dataset(renamed, out)["metrics"] and not (out / "report.html").exists()
+
+
+def test_a_training_video_that_was_encoded_again_is_not_scored(run, simulated, dataset, tmp_path):
+    encode_again(simulated / "B1.mp4", dataset / "B1.mp4")
+    assert (dataset / "B1.mp4").read_bytes() != (simulated / "B1.mp4").read_bytes()
+    results = jaxsurg.load(run, "A").predict_dataset(dataset, tmp_path / "out", exclude=["A2", "B2", "C1", "C2"])
+    assert results["trained_on"] == ["B1"] and list(results["recordings"]) == ["A1"]
+
+
+def test_phases_never_mirrors_frames_since_labels_may_tell_left_from_right():
+    assert not any(jaxsurg.load_config(name).frames.flip for name in ("phases", "phases_online"))
 
 
 def test_a_plain_folder_of_videos_is_predicted_and_no_file_of_the_users_is_lost(run, simulated, tmp_path):

@@ -37,7 +37,6 @@ def phases(online: bool) -> GradConfig:
         crop=None,
         weights="timm/convnext_tiny.fb_in22k_ft_in1k",
         batch=64,
-        flip=True,
         zoom=0.3,
         colour=0.25,
         crop_borders=True,
