@@ -17,7 +17,7 @@ from benchmarks.runner import Runner
 
 def main() -> int:
     names = [case.name for case in all_cases("cpu")]
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=f"Cases: {' '.join(names)}")
+    parser = argparse.ArgumentParser("jaxsurg benchmark", description=__doc__, epilog=f"Cases: {' '.join(names)}")
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help="names, or their beginnings (default: all)")
     add("--json", action="store_true", help="print an object per line instead of a table")

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from jaxsurg import __version__
 from jaxsurg.cli import (
+    benchmark,
     cache,
     check,
     convert,
@@ -36,6 +37,7 @@ COMMANDS = {
     "report": report,
     "robustness": robustness,
     "export": export,
+    "benchmark": benchmark,
     "cache": cache,
     "detect": detect,
     "convert": convert,
@@ -61,7 +63,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
-        module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
+        summary, has_help = module.__doc__, module is not benchmark
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False, add_help=has_help)
+        module.declare(command)
     args, unknown = parser.parse_known_args(arguments)
     args.overrides = unknown
     if unknown and not hasattr(COMMANDS[args.command], "TAKES_OVERRIDES"):
