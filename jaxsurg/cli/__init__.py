@@ -45,7 +45,7 @@ COMMANDS = {
 
 
 def _remove_abandoned_frames(args: argparse.Namespace) -> None:
-    """Any command deletes what a killed `predict` left, also one that has no use for the cache."""
+    """A command deletes what a killed `predict` left, also one that has no use for the cache."""
     from jaxsurg.data.cache import SCRATCH
     from jaxsurg.scratch import remove_abandoned
     from jaxsurg.storage import cache_folders
@@ -72,7 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         with stopping.as_exceptions():
-            _remove_abandoned_frames(args)
+            if COMMANDS[args.command] is not benchmark:
+                _remove_abandoned_frames(args)
             return COMMANDS[args.command].run(args)
     except (InputError, BucketError) as error:
         print(f"jaxsurg: {error}", file=sys.stderr)

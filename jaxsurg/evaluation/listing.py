@@ -14,7 +14,7 @@ from jaxsurg.data.readers import find_dataset, label_file, table_options
 from jaxsurg.data.recording import Source
 from jaxsurg.errors import InputError
 from jaxsurg.evaluation.arrays import LabelsInMemory, is_path, sources_in_memory
-from jaxsurg.evaluation.runs import fold_and_seed, read_run
+from jaxsurg.evaluation.runs import fold_and_seed, read_run, read_versioned
 from jaxsurg.storage import as_path, files_in
 
 SUFFIXES = (".csv", ".tsv", ".txt", "", ".eaf", ".srt", ".vtt")
@@ -47,6 +47,15 @@ def _label_files(folder: Path) -> list[Path]:
     raise InputError(f"{folder} has no label files ({', '.join(filter(None, SUFFIXES + GENERAL_SUFFIXES))}).")
 
 
+def _list_predicted_dataset(folder: Path, config: DataConfig) -> list[Listed]:
+    """What `predict --data` wrote, without the recordings that its run was trained on."""
+    trained_on = read_versioned(folder / "results.json").get("trained_on", [])
+    listed = [item for item in list_labels(folder / "predictions", config) if item.recording not in trained_on]
+    if not listed:
+        raise InputError(f"{folder} has only predictions of recordings that the run was trained on.")
+    return listed
+
+
 def list_labels(path: Path, config: DataConfig) -> list[Listed]:
     """The labels of each recording of a run, a dataset, a plain folder or one file."""
     if not path.exists():
@@ -56,6 +65,8 @@ def list_labels(path: Path, config: DataConfig) -> list[Listed]:
     if (path / "splits.json").exists():
         run = read_run(path)
         return [Listed(name, Source(file), *fold_and_seed(member)) for member, name, file in run.predictions()]
+    if all((path / name).exists() for name in ("predictions", "durations.csv", "results.json")):
+        return _list_predicted_dataset(path, config)
     if dataset := find_dataset(path, config):
         return [Listed(r.id, r.streams["labels"]) for r in dataset.recordings if "labels" in r.streams]
     files = _label_files(path)

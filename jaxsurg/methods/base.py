@@ -97,13 +97,17 @@ class Method(ABC):
     """Its name in a run's files."""
     predicts_from_a_start: ClassVar[bool] = False
     """Whether `predict` takes the time at which a process starts."""
-    cpu_hint: ClassVar[str] = "Fewer --folds would shorten it."
     data: DataConfig
     precision: devices.Precision = "auto"
     save_features: bool = False
     """Whether a run also holds its encoders' features, as a dataset of their own."""
 
     # The model and its training.
+
+    @property
+    def cpu_hint(self) -> str:
+        """How to shorten a run that will take long on a CPU."""
+        return "Fewer --folds would shorten it."
 
     @abstractmethod
     def network(self, spec: DataSpec) -> Network: ...

@@ -1,7 +1,7 @@
 """A cross-validation, from a dataset's folder to a run's."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -37,6 +37,9 @@ from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.logging import ScalarCallback, ScalarLog, TensorBoardLog
 from jaxsurg.training.stage import Member
 from jaxsurg.words import counted
+
+LONG_RUN_MINUTES = 10
+"""A run on a CPU that is likely to take longer says so at its start."""
 
 DIFFERENT = "The hosts were given different configs, folds, seeds or recordings."
 
@@ -142,7 +145,7 @@ class Experiment:
             ):
                 if self.profile and hosts.leads:
                     folder = tracing.enter_context(staged(out / "profile"))
-                    tracing.enter_context(jax.profiler.trace(folder, create_perfetto_trace=True))
+                    tracing.enter_context(_profiling(folder))
                 if config.data.calibrate and job:
                     calibrate(job)
                 if job:
@@ -222,6 +225,13 @@ def _starting_notes(job: Job) -> Iterator[str]:
         yield f"The backbone is {choice.name}, from {choice.weights}{revision}. It normalises by {mean} and {std}."
 
 
+def _profiling(folder: Path) -> AbstractContextManager[None]:
+    """Leaves out Python's own function calls, of which tracing makes millions that would crowd out the steps."""
+    settings = jax.profiler.ProfileOptions()
+    settings.python_tracer_level = 0
+    return jax.profiler.trace(folder, create_perfetto_trace=True, profiler_options=settings)
+
+
 def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
     log, count = engine.log, engine.hosts.count
     kind = "SIMULATED recording" if data.dataset.simulated else "recording"
@@ -234,10 +244,10 @@ def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
         log.say(note)
     for note in _starting_notes(job) if job else ():
         log.say(note)
-    if job and devices.on_cpu() and (needed := hours(job.work()) / count) > 1.5:
+    if job and devices.on_cpu() and (minutes := 60 * hours(job.work()) / count) > LONG_RUN_MINUTES:
+        duration = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
         log.say(
-            f"There is no accelerator, and on this CPU the run would take roughly {needed:.0f} hours. "
-            f"{job.method.cpu_hint}"
+            f"There is no accelerator, and on this CPU the run would take roughly {duration}. {job.method.cpu_hint}"
         )
 
 

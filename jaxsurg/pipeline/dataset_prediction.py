@@ -108,7 +108,8 @@ def _introduction(model: Ensemble, data: Path, tested: int, simulated: bool) -> 
 def _notes(model: Ensemble, trained_on: Sequence[str], is_checked: bool, labels: set[str]) -> Iterator[str]:
     """What the reader of the scores has to know."""
     if trained_on:
-        hint = " One --fold of it has seen fewer." if len({member.fold for member in model.stored_members}) > 1 else ""
+        has_several_folds = len({member.fold for member in model.stored_members}) > 1
+        hint = " To score one of them, choose with --fold the model that was tested on it." if has_several_folds else ""
         yield f"The run was trained on these, so they are left out of the scores: {', '.join(trained_on)}.{hint}"
     if not is_checked:
         yield unchecked_note(model.folder)
@@ -171,7 +172,8 @@ def predict_dataset(
                     introduction = _introduction(model, data, len(pairs), dataset.simulated)
                     write_report_of_pairs(staged, entry, groups, introduction, notes)
             write_json(staged / "results.json", results)
-    log.say(f"{out / 'predictions'} has the predictions of {counted(len(recordings), 'recording')}.")
+    folders = ", ".join(str(out / form) for form in forms)
+    log.say(f"The predictions of {counted(len(recordings), 'recording')} are in {folders}.")
     log.say(headline(results) + (" These recordings are SIMULATED." if dataset.simulated else ""))
     if missed := results.get("never_predicted"):
         log.say(never_predicted_note(missed))  # type: ignore[arg-type]

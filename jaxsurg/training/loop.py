@@ -14,6 +14,7 @@ from jaxsurg.errors import Terminated
 from jaxsurg.progress import Log
 from jaxsurg.training import stopping
 from jaxsurg.training.checkpoints import Checkpoints
+from jaxsurg.training.devices import on_cpu
 from jaxsurg.training.hosts import Hosts
 from jaxsurg.training.logging import LossWatch, ScalarLog
 from jaxsurg.training.stage import Batch, Member
@@ -75,6 +76,7 @@ class Loop:
             first, end = calls[call]
             return stepper.batch(members, first, end - first)
 
+        has_long_calls = per_call > 1 or on_cpu(stepper.layout.mesh.local_devices)
         saving: list[Future] = []
         with (
             stopping.deferred() as reasons,
@@ -105,7 +107,7 @@ class Loop:
                 with log.timing("waiting for input"):
                     drawn = next(batches)
                 carry, losses = stepper.step(carry, drawn, done - first)
-                if looking := per_call > 1 or done % LOOK_EVERY == 0:
+                if looking := has_long_calls or done % LOOK_EVERY == 0:
                     look(done, losses)
                 validator.check(carry, done)
                 if not watch.alive or validator.have_all_stopped(done):

@@ -26,6 +26,8 @@ CURVE_POINTS = 50
 CPU_STEPS_PER_CALL = 10
 """On a CPU, XLA asks the system for fresh scratch memory at each call, and touching that for the first time is a third
 of a large network's step. So one call takes several steps."""
+CPU_FLOPS_PER_CALL = 3e12
+"""About half a minute's work for two cores. A call does no more, since progress and Ctrl-C wait for it to end."""
 SHORT_STEPS_PER_CALL = 50
 CALL_BYTES = 2**27
 """On an accelerator a small model's step is as short as the host's work for a call. So a call takes several steps,
@@ -97,7 +99,8 @@ def _validate_member(
 
 def _steps_per_call(stage: Stage, feed: Feed, layout: Layout, example: Member) -> int:
     if on_cpu(layout.mesh.local_devices):
-        return CPU_STEPS_PER_CALL
+        step_flops = max(stage.items * stage.flops_per_item, 1)
+        return int(np.clip(CPU_FLOPS_PER_CALL // step_flops, 1, CPU_STEPS_PER_CALL))
     if not stage.stacked:
         return 1
     step_bytes = sum(x.nbytes for x in feed.blank_on_host(stage.sample(example, 0)).values()) * layout.members

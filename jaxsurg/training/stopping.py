@@ -1,5 +1,6 @@
 """SIGTERM, SIGHUP and Ctrl-C unwind the process as an exception, and training puts them off until it has saved."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -53,6 +54,9 @@ def deferred() -> Iterator[list[BaseException]]:
     def note(number: signal.Signals, _: Any) -> None:
         if reasons and number == signal.SIGINT:
             raise KeyboardInterrupt
+        if number == signal.SIGINT:
+            # The signal may have interrupted a print, and a second print would then fail.
+            os.write(2, b"\nThe run will stop and save after its current steps. Press Ctrl-C again to stop unsaved.\n")
         reasons.append(STOPS[number]())
 
     with _handling(_stopping_signals(), note):

@@ -119,6 +119,7 @@ def test_another_dataset_is_scored_without_what_the_run_was_trained_on(run, rena
     assert_close(
         probabilities(out / "predictions/Y1.csv"), probabilities(run / "fold-A/seed-0/predictions/A1.csv"), 2e-3
     )
+    assert jaxsurg.score(renamed, out, hz=1)["recordings"] == results["recordings"]
     assert "left out of the scores: Z1, Z2" in capsys.readouterr().err
     assert "left out of the scores: Z1, Z2" in (out / "report.html").read_text()
     # Between them, the two folds have seen everything. The scores of the first command must not stay.
@@ -130,6 +131,15 @@ def test_a_training_video_that_was_encoded_again_is_not_scored(run, simulated, d
     assert (dataset / "B1.mp4").read_bytes() != (simulated / "B1.mp4").read_bytes()
     results = jaxsurg.load(run, "A").predict_dataset(dataset, tmp_path / "out", exclude=["A2", "B2", "C1", "C2"])
     assert results["trained_on"] == ["B1"] and list(results["recordings"]) == ["A1"]
+
+
+def test_a_long_run_on_a_cpu_says_at_once_how_to_shorten_it(weights, simulated, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("jaxsurg.pipeline.cross_validation.hours", lambda work: 0.3)
+    monkeypatch.setattr("jaxsurg.pipeline.job.Job.compile_ahead", lambda job: None)
+    monkeypatch.setattr("jaxsurg.pipeline.job.Job.train", lambda job: pytest.exit("Training has begun."))
+    with pytest.raises(pytest.exit.Exception):
+        jaxsurg.cross_validate(small_phases(weights), simulated, tmp_path / "run", folds=["A"])
+    assert "roughly 18 minutes. With --frames.finetune False" in capsys.readouterr().err
 
 
 def test_phases_never_mirrors_frames_since_labels_may_tell_left_from_right():

@@ -19,6 +19,7 @@ from jaxsurg.training.layout import DataParallel
 from jaxsurg.training.memory import make_stepper
 from jaxsurg.training.optimiser import Loss, Optimiser, ParameterGroup
 from jaxsurg.training.stage import Member, Stage
+from jaxsurg.training.step import Stepper
 from jaxsurg.training.weights import load_curves, load_tensors
 from tests.helpers import assert_close, normal
 
@@ -178,3 +179,10 @@ def test_running_out_of_memory_gives_advice(fit, monkeypatch):
 def test_a_run_in_use_is_refused(tmp_path, log):
     with run_folder.claim(tmp_path, {}, {}, Hosts(), log, {}, dict), pytest.raises(InputError, match="in use"):
         run_folder.claim(tmp_path, {}, {}, Hosts(), log, {}, dict).__enter__()
+
+
+@pytest.mark.parametrize(("step_flops", "expected"), [(0, 10), (1e9, 10), (1e12, 3), (1e14, 1)])
+def test_a_cpu_takes_fewer_steps_in_a_call_if_they_are_long(step_flops, expected):
+    """Progress and Ctrl-C wait for the call to end."""
+    stage = replace(line(stacked=False), flops_per_item=step_flops / 4)
+    assert Stepper(stage, STORES, DataParallel(4), MEMBERS[0], 0).steps_per_call == expected

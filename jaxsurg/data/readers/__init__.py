@@ -76,7 +76,12 @@ def open_dataset(folder: Path | str, config: DataConfig | None = None) -> Datase
         raise InputError(f"{folder}: no such folder.")
     if dataset := find_dataset(folder, config or DataConfig()):
         return dataset
-    raise InputError(f"{folder} is not a dataset in a known layout: {'; '.join(r.LAYOUT for r in READERS)}.")
+    layouts = "".join(f"\n  {reader.LAYOUT}" for reader in READERS)
+    raise InputError(
+        f"{folder} is not a dataset in a known layout. For your own recordings, add a manifest.csv like this:\n"
+        "  id,group,video,labels\n  case01,surgeon1,videos/case01.mp4,labels/case01.csv\n"
+        f"These are the known layouts:{layouts}"
+    )
 
 
 def label_file(path: Path, config: DataConfig) -> tuple[str, Source]:

@@ -39,7 +39,7 @@ def numbered(folder: Path, names: Sequence[str] | None = None) -> dict[int, Path
                     f"{path}: each image in a folder of frames needs a number of its own, last in its name."
                 )
     if not files:
-        raise InputError(f"{folder} has no frames ({', '.join(SUFFIXES)}).")
+        raise InputError(f"{folder} has no frames ({', '.join(SUFFIXES)}). To predict a folder of videos, use --data.")
     return dict(sorted(files.items()))
 
 

@@ -30,10 +30,13 @@ class EarlyConfig(EarlyOptions, Method):
     """Naming a process from the people in its first seconds."""
 
     method: ClassVar[str] = "early"
-    cpu_hint: ClassVar[str] = "Fewer --folds, or --model.layers 1, would shorten it."
     online: ClassVar[bool] = True
     predicts_from_a_start: ClassVar[bool] = True
     final_stage: ClassVar[str] = "graphs"
+
+    @property
+    def cpu_hint(self) -> str:
+        return "Fewer --folds, or --model.layers 1, would shorten it."
 
     def network(self, spec: DataSpec) -> EarlyNetwork:
         return EarlyNetwork(self, spec) if self.model.kind == "points" else GroupResidualNetwork(self, spec)

@@ -32,7 +32,14 @@ class GradConfig(GradOptions, Method):
     """GRAD: video and kinematics, fused by graph attention."""
 
     method: ClassVar[str] = "grad"
-    cpu_hint: ClassVar[str] = "--config grad_cpu, with a frozen backbone and small frames, is made for a CPU."
+
+    @property
+    def cpu_hint(self) -> str:
+        if "video" not in self.data.streams or not self.frames.finetune:
+            return "Fewer --folds would shorten it."
+        if "kinematics" not in self.data.streams:
+            return "With --frames.finetune False the backbone is not trained, which is many times faster."
+        return "--config grad_cpu, with a frozen backbone and small frames, is made for a CPU."
 
     def network(self, spec: DataSpec) -> GradNetwork:
         return BaselineNetwork(self, spec) if self.baseline.name else GradNetwork(self, spec)

@@ -37,9 +37,12 @@ class SensorsConfig(SensorsOptions, Method):
     """Actions in the operating room, from colour, depth and infrared."""
 
     method: ClassVar[str] = "sensors"
-    cpu_hint: ClassVar[str] = "Smaller frames, fewer epochs or fewer --folds would shorten it."
     online: ClassVar[bool] = True
     window_s: ClassVar[float] = 64.0  # Each clip is classified alone, so any length gives the same result.
+
+    @property
+    def cpu_hint(self) -> str:
+        return "Smaller frames, fewer epochs or fewer --folds would shorten it."
 
     @property
     def model_name(self) -> str:
