@@ -1,22 +1,35 @@
 """The command that regenerates the tables of docs/results.md."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from benchmarks.results import __main__ as results
 from benchmarks.results.tables import TABLES, Table, scores, severities
 from jaxsurg.cli import main
+from jaxsurg.methods.configs import load_file
+from jaxsurg.methods.sweep import Sweep
 from tests.helpers import tiny_arguments
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_every_training_has_valid_options(name, capsys):
+def test_every_training_has_valid_options(name, capsys, monkeypatch):
+    def check_sweep(config, data, out, *, base, overrides, only, **_):
+        plan = load_file(config, "sweeps", "get_sweep", Sweep)
+        variants = replace(plan, base=base or plan.base).expanded(False, overrides, [])
+        assert set(only or ()) <= {variant.name for variant in variants}
+        assert [fault for variant in variants for fault in variant.config.faults()] == []
+        return {"table": "", "complete": True}
+
+    monkeypatch.setattr("jaxsurg.pipeline.sweep.sweep", check_sweep)
     args = results.parse_arguments([name, "--suturing", "a", "--features", "b"])
     for command in results.commands(name, args):
         if command[0] == "train":
             without_data = command[: command.index("--data" if "--data" in command else "--out")]
             assert main([*without_data, "--options"]) == 0, capsys.readouterr().err
+        elif command[0] == "sweep":
+            assert main(command) == 0, capsys.readouterr().err
 
 
 def test_the_default_is_every_table_whose_data_is_given():
