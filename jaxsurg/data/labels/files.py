@@ -63,9 +63,8 @@ def parse_labels(source: Source) -> ParsedLabels:
                 return parsed
             return choose_tier(source.path, parsed, source.table.level)
     names = ", ".join(list(by_recording)[:8]) + (" and more" if len(by_recording) > 8 else "")
-    hint = " Rows are matched by the recording's id, so give it the name that its rows have."
-    if source.path.suffix == workbooks.SUFFIX:
-        hint += " If those are sheets, choose one with --data.level."
+    hint = " If those are sheets, choose one with --data.level." if source.path.suffix == workbooks.SUFFIX else ""
+    hint += " Rows are matched by the recording's id, so give it the name that its rows have."
     raise InputError(f"{source.path} has no rows of the recording {source.recording}. It has those of {names}.{hint}")
 
 
