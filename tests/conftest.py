@@ -20,13 +20,22 @@ from tests.helpers import HOSTILE, SHARED, edit, tiny
 pytest_plugins = ["tests.servers.object_stores"]
 
 # Compiling is most of the suite's time, and a third of that is LLVM's higher optimisations. .ci/wheel runs with them.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true")
 gc.set_threshold(100_000)  # As the command line does, which makes tracing faster.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "highest" if jax.default_backend() != "cpu" else None)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Turns LLVM's other optimisations off too, except for the tests that train long enough to repay them."""
+    markers = {marker.name for marker in item.iter_markers()}
+    trains_long = bool(markers & {"long", "slow", "servers"}) and "mostly_compiles" not in markers
+    jax.config.update("jax_disable_most_optimizations", not trains_long)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(not trains_long)  # For the processes that it starts.
 
 
 @pytest.fixture(scope="session", autouse=True)

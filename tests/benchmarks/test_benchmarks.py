@@ -84,6 +84,7 @@ def test_a_peer_of_another_size_is_refused(tmp_path, monkeypatch):
 
 
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_the_self_test_passes_here(tmp_path):
     command = [sys.executable, "-m", "benchmarks.selftest", "--out", tmp_path, "--quick"]
     subprocess.run(command, cwd=ROOT, check=True)

@@ -38,6 +38,7 @@ def test_the_default_is_every_table_whose_data_is_given():
 
 
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_a_table_has_the_scores_of_its_runs(simulated, tmp_path, monkeypatch):
     command = " ".join(["train --config kinematics --folds A B", *tiny_arguments("", "kinematics")])
 

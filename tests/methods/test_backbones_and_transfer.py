@@ -34,6 +34,7 @@ pytestmark = pytest.mark.long
         ),
     ],
 )
+@pytest.mark.mostly_compiles
 def test_the_other_methods_train_from_a_file_and_from_their_own_run(
     request, tmp_path, name, backbone, changes, data, fold
 ):
@@ -58,6 +59,7 @@ def test_the_other_methods_train_from_a_file_and_from_their_own_run(
         assert_close(probabilities(tmp_path / "predicted/predictions" / own.name), probabilities(own), 2e-3)
 
 
+@pytest.mark.mostly_compiles
 def test_phases_online_streams_and_exports_what_it_predicts(simulated, tmp_path):
     save_file(image_backbone("convnext"), file := tmp_path / "weights.safetensors")
     sizes = {"frames.size": (32, 40), "frames.batch": 16, "model.width": 8, "model.video_layers": 2}

@@ -29,6 +29,7 @@ def first_stage(job):
     return job.prepared(job.stages[0], job.members), job.data.stores
 
 
+@pytest.mark.mostly_compiles
 def test_sharing_a_batch_between_devices_gathers_nothing_and_changes_nothing(job):
     job = job("--frames.views fourier --frames.crop None --frames.size 96 96 --precision float32")
     (stage, stores), results = first_stage(job), []
@@ -40,6 +41,7 @@ def test_sharing_a_batch_between_devices_gathers_nothing_and_changes_nothing(job
     assert "all-gather" not in stepper.compiled.as_text()
 
 
+@pytest.mark.mostly_compiles
 def test_both_stages_run_in_bfloat16_from_resident_data_and_lower_for_accelerators(job):
     frames = first_stage(job("--precision bfloat16"))
     job = job("--precision bfloat16 --frames.finetune False")
@@ -53,6 +55,7 @@ def test_both_stages_run_in_bfloat16_from_resident_data_and_lower_for_accelerato
             assert form in stepper.traced.lower(lowering_platforms=(platform,)).as_text()
 
 
+@pytest.mark.mostly_compiles
 def test_computing_blocks_again_changes_nothing(job):
     results, sizes = [], []
     for remat in (False, True):

@@ -47,6 +47,7 @@ def step(config, window, classes=8):
     "options",
     ["", RELATIVE, *(pytest.param(PAPER + more, marks=pytest.mark.long) for more in ("", "--model.norm recording"))],
 )
+@pytest.mark.mostly_compiles
 def test_padding_in_time_and_classes_changes_no_output_loss_or_gradient(options):
     config = tiny(options)
     (p, loss, gradients), (padded_p, padded_loss, padded_gradients) = step(config, 40), step(config, 96, 16)

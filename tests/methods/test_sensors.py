@@ -89,6 +89,7 @@ def test_clip_features_feed_the_temporal_model(study, tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_a_depth_run_touches_no_colour_and_first_adapts_only_its_early_layers(rooms, tmp_path, monkeypatch):
     monkeypatch.delattr(video_files, "decode")
     options = "--data.streams depth --data.view surgical --clips.backbone resnet50 --clips.narrowing 16"
@@ -165,6 +166,7 @@ def test_unfamiliar_video_is_marked_and_streaming_equals_the_batch(study, tmp_pa
 
 
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_a_later_seed_keeps_the_saved_features_and_a_baseline_reads_them_all(rooms, tmp_path):
     config = shrunk(jaxsurg.load_config("sensors"), "--save_features True --clips.backbone resnet50")
     arrays = []

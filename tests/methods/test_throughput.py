@@ -25,6 +25,7 @@ def job_of(tmp_path, cache):
 @pytest.mark.parametrize(
     "name", ["grad", *(pytest.param(name, marks=pytest.mark.long) for name in ("sensors", "early"))]
 )
+@pytest.mark.mostly_compiles
 def test_the_rehearsal_foresees_every_program(job_of, request, monkeypatch, name):
     config = tiny() if name == "grad" else shrunk(jaxsurg.load_config(name))
     data, fold = {"grad": ("simulated", "A"), "sensors": ("rooms", "case1"), "early": ("takes", "take1+take2")}[name]
@@ -76,6 +77,7 @@ def test_predict_stores_no_frame(trained, simulated, monkeypatch):
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", pytest.param("resnet50", marks=pytest.mark.long)])
+@pytest.mark.mostly_compiles
 def test_frozen_stages_keep_their_weights_and_statistics(job_of, simulated, backbone):
     options = f"--frames.frozen_stages 2 --frames.backbone {backbone} --frames.optimiser.weight_decay 0.1"
     job = job_of(tiny(options), simulated, ["A"])

@@ -40,9 +40,9 @@ def steps(simulated, rooms, takes, tmp_path):
     return steps
 
 
-@pytest.mark.parametrize("half", [0, 1])
-def test_train_and_predict_steps_lower_without_callbacks(steps, half):
-    names = list(shipped())[half::2]
+@pytest.mark.mostly_compiles
+def test_train_and_predict_steps_lower_without_callbacks(steps):
+    names = list(shipped())
     options = [f"{RANDOM_WEIGHTS[load_config(name).method]} {LARGER_BATCH.get(name, '')}" for name in names]
     rows = steps("lower", list(zip(names, options)))
     assert {(row["config"], row["step"] == "predict") for row in rows} == {(n, p) for n in names for p in (False, True)}
@@ -50,6 +50,7 @@ def test_train_and_predict_steps_lower_without_callbacks(steps, half):
 
 
 @pytest.mark.parametrize("batch", [pytest.param(16, marks=pytest.mark.slow), 15])
+@pytest.mark.mostly_compiles
 def test_a_shared_batch_is_never_gathered_and_a_stack_never_communicates(steps, batch):
     rows = steps("compile", [("grad", f"{TINY} --frames.views fourier --frames.batch {batch}")])
     expected = [("frames, shared", ["all-reduce"]), ("predict", []), ("temporal, stacked", []), ("predict", [])]

@@ -86,6 +86,7 @@ def training_of(simulated, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("option", HYPERPARAMETER_OPTIONS)
+@pytest.mark.mostly_compiles
 def test_a_variant_does_not_depend_on_the_one_before_it(training_of, option):
     base = tiny("--frames.finetune False")
     lowest = 1e-6 if option.endswith("learning_rate") else 0.0
