@@ -4,6 +4,7 @@ Every row has GRAD's inputs and its prior on transitions, so that the rows diffe
 """
 
 from jaxsurg.methods.grad import PAPER_METRICS
+from jaxsurg.methods.grad.recipes import with_grads_inputs_and_decoding
 from jaxsurg.methods.sweep import Changes, Sweep
 
 BOTH = ("video", "kinematics")
@@ -17,17 +18,10 @@ MODELS = {
 }
 
 
-def _with_grads_inputs_and_decoding(name: str, streams: tuple[str, ...]) -> Changes:
-    changes = {"config": name.lower().replace("-", "_"), "data.streams": streams, "prior.enabled": True}
-    if "kinematics" in streams:
-        changes["relative_kinematics"] = True
-    if streams == BOTH:
-        changes |= {"augment.hide_video": 0.4, "augment.hide_kinematics": 0.1}
-    return changes
-
-
 def get_sweep() -> Sweep:
     variants: dict[str, Changes] = {"GRAD": {}, "GRAD without the prior": {"prior.enabled": False}}
     for streams, names in MODELS.items():
-        variants |= {f"{n}, {' and '.join(streams)}": _with_grads_inputs_and_decoding(n, streams) for n in names}
+        for name in names:
+            config = name.lower().replace("-", "_")
+            variants[f"{name}, {' and '.join(streams)}"] = with_grads_inputs_and_decoding(config, streams)
     return Sweep("grad", variants, metrics=PAPER_METRICS, title="GRAD against the baselines")

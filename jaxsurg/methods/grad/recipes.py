@@ -50,3 +50,14 @@ def phases(online: bool) -> GradConfig:
         prior=PriorConfig(enabled=False) if online else PriorConfig(evidence_hz=0.5),
         temporal=TemporalConfig(window_s=None),
     )
+
+
+def with_grads_inputs_and_decoding(baseline: str, streams: tuple[str, ...]) -> dict[str, Any]:
+    """A sweep's variant for the config `baseline`, which then differs from `grad` in its model alone."""
+    changes: dict[str, Any] = {"config": baseline, "data.streams": streams, "prior.enabled": True}
+    if "kinematics" in streams:
+        changes["relative_kinematics"] = True
+    if len(streams) > 1:
+        masking = AugmentConfig()
+        changes |= {"augment.hide_video": masking.hide_video, "augment.hide_kinematics": masking.hide_kinematics}
+    return changes
