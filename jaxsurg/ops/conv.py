@@ -21,6 +21,7 @@ def kernel_shape(taps: int, channels: int, outputs: int) -> tuple[int, int, int,
     return inner, channels, taps // inner, outputs
 
 
+@partial(jax.jit, static_argnames=("dilation", "padded"))
 def conv1d(
     x: Float[Array, "t c"], kernel: Float[Array, "inner c outer o"], dilation: int = 1, padded: bool = False
 ) -> Array:
@@ -82,6 +83,7 @@ _conv2d = jax.custom_vjp(_plain_conv2d, nondiff_argnums=(0,))
 _conv2d.defvjp(lambda stride, x, kernel: (_plain_conv2d(stride, x, kernel), (x, kernel)), _conv2d_backward)
 
 
+@partial(jax.jit, static_argnames="stride")
 def conv2d(x: Float[Array, "b h w c"], kernel: Float[Array, "k k c o"], stride: int = 1) -> Float[Array, "b y x o"]:
     """A convolution padded as in PyTorch, which differs from `SAME` at stride 2."""
     size, reach = len(kernel), len(kernel) // 2

@@ -114,6 +114,7 @@ def by_frames(x: Array, kernel: Array, stride: int) -> Array:
     )
 
 
+@partial(jax.jit, static_argnames="stride")
 def depthwise(x: Float[Array, "b t h w c"], kernel: Float[Array, "n k k c"], stride: int = 1) -> Array:
     """Padded as in PyTorch, and strided only in space."""
     return jax.lax.platform_dependent(

@@ -1,6 +1,7 @@
 """Dropout that spends few random bits, since drawing them costs more than a small layer does."""
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
 
+@partial(jax.jit, static_argnames=("rate", "shape", "dtype"))
 def dropout_scale(key: PRNGKeyArray, rate: float, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Factors that drop a share `rate` of an array, rounded to 1/256, and keep its expected value.
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 
+@jax.jit
 def stored_on_cpu(arrays: Any) -> Any:
     """The same arrays, which a CPU computes once and writes to memory."""
     return jax.lax.platform_dependent(arrays, cpu=jax.lax.optimization_barrier, default=lambda same: same)

@@ -41,13 +41,18 @@ def _per_channel(values: Array, like: Array) -> Array:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3, 4))
+def _batch_norm(x: Array, scale: Array, bias: Array, epsilon: float, pool: bool) -> tuple[Array, Array, Array]:
+    return _forward(x, scale, bias, epsilon, pool)[0]
+
+
+@partial(jax.jit, static_argnames=("epsilon", "pool"))
 def batch_norm(x: Array, scale: Array, bias: Array, epsilon: float, pool: bool = False) -> tuple[Array, Array, Array]:
     """Normalises over all but the last axis. Also returns the mean and variance, which carry no gradient.
 
     With `pool`, ResNet's max pool follows. Normalising keeps or reverses the order of a channel's values, so the pool
     can come first, and then only a quarter of the values need to be normalised.
     """
-    return _forward(x, scale, bias, epsilon, pool)[0]
+    return _batch_norm(x, scale, bias, epsilon, pool)
 
 
 def _forward(x: Array, scale: Array, bias: Array, epsilon: float, pool: bool) -> tuple[tuple, _Saved]:
@@ -83,4 +88,4 @@ def _backward(epsilon: float, pool: bool, saved: _Saved, gradients: tuple) -> tu
     return dx.astype(x.dtype).reshape(x.shape), d_scale, d_bias
 
 
-batch_norm.defvjp(_forward, _backward)
+_batch_norm.defvjp(_forward, _backward)

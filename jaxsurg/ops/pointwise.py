@@ -1,5 +1,7 @@
 """1x1 convolutions as matrix products."""
 
+from functools import partial
+
 import jax
 from jaxtyping import Array, Float
 
@@ -25,6 +27,7 @@ def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Arra
 _product.defvjp(lambda rows, matrix: (rows @ matrix, (rows, matrix)), _product_backward)
 
 
+@partial(jax.jit, static_argnames="stride")
 def pointwise(x: Float[Array, "*lead h w c"], matrix: Float[Array, "c o"], stride: int = 1) -> Array:
     """Multiplies the channels of every `stride`th pixel by the matrix."""
     if stride > 1:

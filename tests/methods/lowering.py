@@ -31,7 +31,7 @@ def report(step, traced, compile_it):
 
 
 def ones(shapes):
-    return jax.tree.map(lambda x: np.ones(x.shape, x.dtype), shapes)
+    return jax.tree.map(lambda x: np.broadcast_to(np.ones((), x.dtype), x.shape), shapes)
 
 
 def fit(engine, stage, stores, members):
