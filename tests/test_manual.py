@@ -14,13 +14,12 @@ from safetensors.numpy import save_file
 
 import jaxsurg
 from jaxsurg.cli import main
-from jaxsurg.methods import configs
-from jaxsurg.methods.sweep import Sweep
+from jaxsurg.methods.configs import load_file
 from tests.fixtures.seeded import image_backbone
-from tests.helpers import ROOT, edit, shrunk
+from tests.helpers import ROOT, edit
+from tests.shrinking import run_shortened, shrink_configs
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-SHORTER = ("--temporal.steps", "--training.whole_epochs")
 HUB_MODELS = {"phases": "timm/vit_small_patch14_dinov2.lvd142m"}
 ELSEWHERE = ("pip install", "uv pip install", "uv run pytest", ".ci/", "cp -r 4D-OR", "JAXSURG_COORDINATOR=")
 """Installing and testing are .ci/run's, the real 4D-OR is not here, and test_hosts joins hosts."""
@@ -97,28 +96,17 @@ def run_command(line, capsys):
     assert words[0] == "jaxsurg", line
     if words[1] == "benchmark":
         words.append("--help")
-    for place in (n for n, word in enumerate(words) if word in SHORTER):
-        words[place + 1] = "1"
-    if any(word.startswith("timm/") for word in words):
-        words += ["--frames.width", "64"]  # Pretrained weights fit no shrunken backbone.
     if words[1] in ("convert", "detect"):
         assert importlib.util.find_spec("torch") or (main(words[1:]) == 2 and "--extra" in capsys.readouterr().err)
     else:
-        assert main(words[1:] + ["--only", "smoke"] * (words[1] == "robustness")) == 0, line
+        assert run_shortened(words[1:]) == 0, line
 
 
 @pytest.mark.manual
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
 def test_the_commands_run(page, files, monkeypatch, capsys):
-    load_file, expanded = configs.load_file, Sweep.expanded
-
-    def small(config):
-        """Shrinking leaves one view, and the page on configs chooses a wavelet."""
-        has_views = (page.stem, config.method) == ("configs", "grad")
-        return shrunk(config, "--frames.views rgb wavelet" if has_views else "")
-
-    monkeypatch.setattr(configs, "load_file", lambda *a: load_file(*a) if a[1] == "sweeps" else small(load_file(*a)))
-    monkeypatch.setattr(Sweep, "expanded", lambda *arguments: expanded(*arguments)[:1])
+    # Shrinking leaves one view, and the page on configs chooses a wavelet.
+    shrink_configs(monkeypatch, "--frames.views rgb wavelet" if page.stem == "configs" else "")
     for language, text in blocks(page):
         if language == "sh":
             for line in text.replace("\\\n", " ").splitlines():

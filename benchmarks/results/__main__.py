@@ -40,10 +40,15 @@ def commands(name: str, args: argparse.Namespace) -> list[list[str]]:
     return found
 
 
+def run_jaxsurg(arguments: list[str]) -> int:
+    """Returns the command's status. It prints to standard error, so that standard output has only the tables."""
+    return subprocess.run([sys.executable, "-m", "jaxsurg", *arguments], stdout=sys.stderr).returncode
+
+
 def measure(name: str, args: argparse.Namespace) -> bool:
     """Runs a table's commands, and writes and prints it. Returns False if one of them fails."""
     for command in commands(name, args):
-        status = subprocess.run([sys.executable, "-m", "jaxsurg", *command], stdout=sys.stderr).returncode
+        status = run_jaxsurg(command)
         if status and (command[0], status) != ("sweep", PARTLY_FAILED):
             print(f"The table {name} is left out, since this failed: jaxsurg {shlex.join(command)}", file=sys.stderr)
             return False

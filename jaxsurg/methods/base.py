@@ -104,9 +104,8 @@ class Method(ABC):
 
     # The model and its training.
 
-    @property
-    def cpu_hint(self) -> str:
-        """How to shorten a run that will take long on a CPU."""
+    def cpu_hint(self, streams: Sequence[str]) -> str:
+        """How to shorten a run on these streams that will take long on a CPU."""
         return "Fewer --folds would shorten it."
 
     @abstractmethod

@@ -246,9 +246,8 @@ def _introduce(data: Checked, job: Job | None, engine: Engine) -> None:
         log.say(note)
     if job and devices.on_cpu() and (minutes := 60 * hours(job.work()) / count) > LONG_RUN_MINUTES:
         duration = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
-        log.say(
-            f"There is no accelerator, and on this CPU the run would take roughly {duration}. {job.method.cpu_hint}"
-        )
+        hint = job.method.cpu_hint(data.streams)
+        log.say(f"There is no accelerator, and on this CPU the run would take roughly {duration}. {hint}")
 
 
 def cross_validate(

@@ -57,6 +57,7 @@ def test_without_data_it_runs_a_demo_and_says_so(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["train", "--config", "kinematics", "--folds", "A", "--temporal.steps", "20", "--profile"]) == 0
     assert "SIMULATED" in capsys.readouterr().err
-    assert json.loads((tmp_path / "runs/kinematics-demo/results.json").read_text())["simulated"]
+    results = json.loads((tmp_path / "runs/kinematics-demo/results.json").read_text())
+    assert results["simulated"] and results["dataset"] == "demo-pegs-v1"
     assert json.loads((tmp_path / "runs/kinematics-demo/config.json").read_text())["temporal"]["steps"] == 20
     assert list(tmp_path.glob("runs/kinematics-demo/profile/**/*.xplane.pb"))

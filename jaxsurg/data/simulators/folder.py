@@ -8,7 +8,6 @@ from jaxsurg.data.cache import Cache
 from jaxsurg.data.readers.manifest import SIMULATED_MARK
 from jaxsurg.errors import InputError
 from jaxsurg.outputs import OutputFolder
-from jaxsurg.storage import digest
 
 VERSION = 1
 """Part of the demo data's cache key. Raise it when a simulator would write other files."""
@@ -30,7 +29,9 @@ def new_dataset(folder: Path, header: str, overwrite: bool) -> Iterator[tuple[Pa
 
 def demo_dataset(simulate: Callable[[Path], Path], cache: Cache) -> Path:
     """What a simulator writes by default, put into the cache the first time."""
-    folder = cache.entry("simulated", digest(VERSION, simulate.__module__, simulate.__name__), "")
+    # A report names a dataset by its folder, so this entry's name is readable and not a hash.
+    simulator = simulate.__module__.rpartition(".")[2]
+    folder = cache.entry("simulated", f"demo-{simulator}-v{VERSION}", "")
     try:
         return folder if folder.exists() else simulate(folder)
     except (OSError, InputError):

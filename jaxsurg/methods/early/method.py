@@ -34,8 +34,7 @@ class EarlyConfig(EarlyOptions, Method):
     predicts_from_a_start: ClassVar[bool] = True
     final_stage: ClassVar[str] = "graphs"
 
-    @property
-    def cpu_hint(self) -> str:
+    def cpu_hint(self, streams: Sequence[str]) -> str:
         return "Fewer --folds, or --model.layers 1, would shorten it."
 
     def network(self, spec: DataSpec) -> EarlyNetwork:

@@ -33,11 +33,10 @@ class GradConfig(GradOptions, Method):
 
     method: ClassVar[str] = "grad"
 
-    @property
-    def cpu_hint(self) -> str:
-        if "video" not in self.data.streams or not self.frames.finetune:
+    def cpu_hint(self, streams: Sequence[str]) -> str:
+        if "video" not in streams or not self.frames.finetune:
             return "Fewer --folds would shorten it."
-        if "kinematics" not in self.data.streams:
+        if "kinematics" not in streams:
             return "With --frames.finetune False the backbone is not trained, which is many times faster."
         return "--config grad_cpu, with a frozen backbone and small frames, is made for a CPU."
 

@@ -40,8 +40,7 @@ class SensorsConfig(SensorsOptions, Method):
     online: ClassVar[bool] = True
     window_s: ClassVar[float] = 64.0  # Each clip is classified alone, so any length gives the same result.
 
-    @property
-    def cpu_hint(self) -> str:
+    def cpu_hint(self, streams: Sequence[str]) -> str:
         return "Smaller frames, fewer epochs or fewer --folds would shorten it."
 
     @property

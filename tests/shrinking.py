@@ -1,0 +1,35 @@
+"""Running documented commands in seconds: their configs, sweeps and options are made as small as they can be."""
+
+from jaxsurg.cli import main
+from jaxsurg.methods import configs
+from jaxsurg.methods.sweep import Sweep
+from tests.helpers import shrunk
+
+SHORTER = ("--temporal.steps", "--training.whole_epochs")
+
+
+def shrink_configs(monkeypatch, grad_options=""):
+    """From now on, every config file gives a shrunken config, and every sweep only its first variant."""
+    load_file, expanded = configs.load_file, Sweep.expanded
+
+    def load_small(name, folder, *others):
+        loaded = load_file(name, folder, *others)
+        if folder == "sweeps":
+            return loaded
+        return shrunk(loaded, grad_options if loaded.method == "grad" else "")
+
+    monkeypatch.setattr(configs, "load_file", load_small)
+    monkeypatch.setattr(Sweep, "expanded", lambda *arguments: expanded(*arguments)[:1])
+
+
+def run_shortened(arguments):
+    """Runs `jaxsurg` with one step or epoch in place of many, and one kind of damage. Returns its status."""
+    arguments = list(arguments)
+    for place, word in enumerate(arguments):
+        if word in SHORTER:
+            arguments[place + 1] = "1"
+    if any(word.startswith("timm/") for word in arguments):
+        arguments += ["--frames.width", "64"]  # Pretrained weights fit no shrunken backbone.
+    if arguments[0] == "robustness":
+        arguments += ["--only", "smoke"]
+    return main(arguments)
