@@ -19,13 +19,8 @@ from tests.helpers import HOSTILE, SHARED, edit, tiny
 
 pytest_plugins = ["tests.servers.object_stores"]
 
-# Compiling is most of the suite's time, so XLA is told to optimise less. .ci/wheel runs with its defaults.
-QUICK_COMPILING = (
-    "--xla_backend_optimization_level=1",
-    "--xla_llvm_disable_expensive_passes=true",
-    "--xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE",
-)
-os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILING))
+# Compiling is most of the suite's time, and a third of that is LLVM's higher optimisations. .ci/wheel runs with them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true")
 gc.set_threshold(100_000)  # As the command line does, which makes tracing faster.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
