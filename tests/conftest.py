@@ -19,8 +19,14 @@ from tests.helpers import HOSTILE, SHARED, edit, tiny
 
 pytest_plugins = ["tests.servers.object_stores"]
 
-# Compiling is most of the suite's time, and a third of that is LLVM's higher optimisations. .ci/wheel runs with them.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true")
+# Compiling is most of the suite's time, so the tests give up LLVM's higher optimisations and use XLA's older code
+# generator, which compiles faster. .ci/wheel runs with XLA's defaults.
+FASTER_COMPILING = (
+    "--xla_backend_optimization_level=1",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters",
+)
+os.environ.setdefault("XLA_FLAGS", " ".join(FASTER_COMPILING))
 gc.set_threshold(100_000)  # As the command line does, which makes tracing faster.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")

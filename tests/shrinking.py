@@ -11,13 +11,22 @@ SHORTER = ("--temporal.steps", "--training.whole_epochs")
 def shrink_configs(monkeypatch, grad_options=""):
     """From now on, every config file gives a shrunken config, and every sweep only its first variant."""
     load_file, expanded = configs.load_file, Sweep.expanded
+    shrunken = []
 
     def load_small(name, folder, *others):
         loaded = load_file(name, folder, *others)
         if folder == "sweeps":
             return loaded
-        return shrunk(loaded, grad_options if loaded.method == "grad" else "")
+        shrunken.append(shrunk(loaded, grad_options if loaded.method == "grad" else ""))
+        return shrunken[-1]
 
+    def keep_shrunken_in_demos(method):
+        """A demo's sizes are larger than the shrunken ones. .ci/wheel runs the demos at their own sizes."""
+        demo = method.demo
+        monkeypatch.setattr(method, "demo", lambda config: config if config in shrunken else demo(config))
+
+    for name in ("grad", "sensors", "early"):
+        keep_shrunken_in_demos(type(configs.load_config(name)))
     monkeypatch.setattr(configs, "load_file", load_small)
     monkeypatch.setattr(Sweep, "expanded", lambda *arguments: expanded(*arguments)[:1])
 

@@ -123,7 +123,6 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
 _convolve.defvjp(lambda x, kernel: (_convolve(x, kernel), (x, kernel)), _backward)
 
 
-@jax.jit
 def _on_one_device(x: Array, kernel: Array) -> Array:
     return _convolve(x, _transformed(KERNEL_TRANSFORM, kernel.reshape(9, *kernel.shape[2:])))
 

@@ -177,3 +177,11 @@ def test_a_run_of_hours_on_a_cpu_says_so_first(simulated, tmp_path, monkeypatch,
     config = override(load_config("grad"), ["--frames.weights", "None", "--frames.epochs", "10000"])
     jaxsurg.cross_validate(config, simulated, tmp_path / "run")
     assert "hours. --config grad_cpu" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("streams", "advice"),
+    [(("features", "kinematics"), "--folds"), (("kinematics",), "--folds"), (("video",), "--frames.finetune False")],
+)
+def test_the_advice_for_a_long_run_on_a_cpu_suits_its_streams(streams, advice):
+    assert advice in load_config("grad").cpu_hint(streams)

@@ -31,7 +31,7 @@ CHANGES = {
         "frames.clip": 4,
         "frames.clip_spacing": 2,
         "frames.width": 16,
-        "frames.epochs": 30.0,
+        "frames.epochs": 6.0,
         "frames.dropout": 0.0,
         "frames.optimiser.learning_rate": 1e-2,
         "frames.architecture": '{"depth": 1, "heads": 2, "patch": 8}',
@@ -40,7 +40,7 @@ CHANGES = {
         "frames.architecture": '{"depths": [1, 1, 1, 1]}',
         "frames.size": (32, 40),
         "frames.width": 8,
-        "frames.epochs": 15.0,
+        "frames.epochs": 8.0,
         "baseline.width": 32,
         "joint.window_s": 6.4,
         "temporal.optimiser.learning_rate": 5e-3,
@@ -50,15 +50,22 @@ CHANGES = {
 }
 
 
+@pytest.fixture(scope="module")
+def six_surgeons(once):
+    """With fewer recordings these small models hardly generalise, and rounding would decide whether a test passes."""
+    options = {"surgeons": 6, "trials": 4, "seconds": 24, "size": (48, 64), "fps": 10}
+    return once("six-surgeons", lambda folder: jaxsurg.simulate(folder / "pegs", **options)) / "pegs"
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("name", CHANGES)
-def test_it_learns_the_simulated_task_from_video_and_streams_the_same_answers(name, simulated, tmp_path):
+def test_it_learns_the_simulated_task_from_video_and_streams_the_same_answers(name, six_surgeons, tmp_path):
     config = changed(jaxsurg.load_config(name), SMALL | CHANGES[name])
-    results = jaxsurg.cross_validate(config, simulated, tmp_path / "run", folds=["A"], quiet=True, report=False)
-    assert results["metrics"]["accuracy"]["mean"] > 35  # The largest class has a fifth of the steps.
+    results = jaxsurg.cross_validate(config, six_surgeons, tmp_path / "run", folds=["A"], quiet=True, report=False)
+    assert results["metrics"]["accuracy"]["mean"] > 40  # The largest class has a fifth of the steps.
 
     stream = jaxsurg.load(tmp_path / "run").stream()
-    frames = Video.open(Source(simulated / "A1.mp4"), stream.hz, Cache()).frames(config.frames.size)
+    frames = Video.open(Source(six_surgeons / "A1.mp4"), stream.hz, Cache()).frames(config.frames.size)
     stored = probabilities(tmp_path / "run/fold-A/seed-0/predictions/A1.csv")
     assert_close(np.array([stream.step(frame) for frame in frames]), stored, 5e-3)
 

@@ -35,7 +35,7 @@ class GradConfig(GradOptions, Method):
 
     def cpu_hint(self, streams: Sequence[str]) -> str:
         if "video" not in streams or not self.frames.finetune:
-            return "Fewer --folds would shorten it."
+            return super().cpu_hint(streams)
         if "kinematics" not in streams:
             return "With --frames.finetune False the backbone is not trained, which is many times faster."
         return "--config grad_cpu, with a frozen backbone and small frames, is made for a CPU."
