@@ -1,5 +1,7 @@
 """Running documented commands in seconds: their configs, sweeps and options are made as small as they can be."""
 
+from dataclasses import replace
+
 from jaxsurg.cli import main
 from jaxsurg.methods import configs
 from jaxsurg.methods.sweep import Sweep
@@ -9,14 +11,14 @@ SHORTER = ("--temporal.steps", "--training.whole_epochs")
 
 
 def shrink_configs(monkeypatch, grad_options=""):
-    """From now on, every config file gives a shrunken config, and every sweep only its first variant."""
+    """From now on, every config file gives a shrunken config, and every sweep only its first variant and corruption."""
     load_file, expanded = configs.load_file, Sweep.expanded
     shrunken = []
 
     def load_small(name, folder, *others):
         loaded = load_file(name, folder, *others)
         if folder == "sweeps":
-            return loaded
+            return replace(loaded, corruptions=loaded.corruptions[:1])
         shrunken.append(shrunk(loaded, grad_options if loaded.method == "grad" else ""))
         return shrunken[-1]
 

@@ -34,7 +34,11 @@ def resnet18(width: int, reformulated: bool) -> nn.Sequential:
     for narrow in (width, 2 * width, 4 * width):
         shortcut = nn.Sequential(nn.Conv2d(narrow, 2 * narrow, 1, 2, bias=False), nn.BatchNorm2d(2 * narrow))
         layers += [BasicBlock(narrow, 2 * narrow, 2, shortcut), BasicBlock(2 * narrow, 2 * narrow)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):  # torchvision and jaxsurg both start from weights of this variance.
+            nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
+    return network
 
 
 def fold_batch_norms(model: nn.Module) -> None:

@@ -28,6 +28,7 @@ def test_every_scale_has_the_same_cases():
 
 
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_it_runs_without_pytorch_stops_on_time_and_resumes(tmp_path):
     assert run(tmp_path, "decode", "--no-peers", "--minutes", "0.001") == (1, [])
     status, (row,) = run(tmp_path, "decode", "--no-peers")

@@ -24,7 +24,8 @@ def train(data, out, cache=None, options=""):
 
 @pytest.fixture(scope="module")
 def expected(simulated, once):
-    return predictions(once("frozen", lambda folder: train(simulated, folder / "run")) / "run")
+    """With a cache of its own, so that its rounding does not depend on what earlier tests have cached."""
+    return predictions(once("frozen", lambda folder: train(simulated, folder / "run", folder / "cache")) / "run")
 
 
 @on_real_stores("s3", "gs")

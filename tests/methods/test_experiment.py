@@ -93,6 +93,7 @@ def test_a_finished_run_is_not_redone_and_another_is_refused(run, dataset, tmp_p
 
 
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_a_member_is_the_same_alone_and_stacked(simulated, tmp_path):
     config = tiny("--frames.finetune False")
     train(config, simulated, tmp_path / "alone", folds=["B"], seeds=[1])

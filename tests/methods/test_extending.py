@@ -75,6 +75,7 @@ def test_a_temporal_model_with_batch_norm_trains_predicts_and_streams(train, sim
 
 
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_a_backbone_in_one_file_trains_predicts_and_exports(train, simulated):
     file, run, _ = train(
         BACKBONE, " ".join(tiny_arguments("--data.streams video --model.refine_layers 0 --loss.smoothing 0"))

@@ -55,6 +55,7 @@ def reference(simulated, once):
 
 @pytest.mark.parametrize(("hosts", "devices", "options"), [(1, 8, "--stack 3"), (2, 2, "")])
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_any_devices_see_the_same_batches_and_give_the_same_losses(
     simulated, reference, tmp_path, hosts, devices, options
 ):
@@ -90,6 +91,7 @@ def test_a_run_on_a_bucket_moves_between_two_hosts_and_one(simulated, reference,
 
 @pytest.mark.parametrize(("killed", "moment"), [pytest.param(0, "temporal", marks=pytest.mark.slow), (1, "frames")])
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_a_killed_host_ends_the_other(simulated, tmp_path, killed, moment):
     """`train` raises if one hangs. The runtime's patience is shortened here, from 45 s."""
     environments = [{"SILENCE_S": "8"}, {"SILENCE_S": "8"}]
@@ -103,6 +105,7 @@ def test_a_killed_host_ends_the_other(simulated, tmp_path, killed, moment):
 
 
 @pytest.mark.long
+@pytest.mark.mostly_compiles
 def test_hosts_that_do_not_share_the_run_all_say_so(simulated, tmp_path):
     for each in train(simulated, tmp_path / "run{host}", tmp_path / "cache", OPTIONS, hosts=2):
         assert (each.status, "Not every host sees" in each.output, "Traceback" in each.output) == (2, True, False)

@@ -15,7 +15,7 @@ from jaxsurg.cli import main
 from tests.helpers import TINY, predictions, tiny
 from tests.processes import signalled, succeeds, train
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.mostly_compiles]
 
 OPTIONS = "--folds A B --frames.epochs 4 --temporal.steps 600 --checkpoint-s 0.02"
 CALLS = {"decoding": 2, "frames": 40, "saving": 2, "features": 2, "temporal": 150, "predictions": 2, "results": 3}
