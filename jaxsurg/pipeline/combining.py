@@ -31,20 +31,27 @@ def ensemble_mean(probabilities: Any, places: Any) -> Any:
     return mean / mean.sum(1, keepdims=True)
 
 
-def combined(
-    members: Sequence[StoredMember], outputs: Sequence[StepOutputs], mark_names: Sequence[str], hz: float
-) -> Prediction:
-    """The prediction of an ensemble, from each member's outputs. A step has a mark if any member gives it one."""
-    classes = classes_of(members)
-    places = np.array([member.places(classes) for member in members])
-    each = [member_probabilities(x.probabilities, m.temperature, at) for m, x, at in zip(members, outputs, places)]
-    marks = np.any([x.marks > 0.5 for x in outputs], 0)
-    is_of_video = [name in ("no_video", "no_features", UNFAMILIAR_VIDEO) for name in mark_names]
-    return Prediction(
-        hz,
-        classes,
-        ensemble_mean(np.array(each), places),
-        np.mean([x.attention for x in outputs], 0),
-        columns={name: column for name, column in zip(mark_names, marks.T) if column.any()},
-        distrusted_s=float(marks[:, is_of_video].any(1).sum() / hz),
-    )
+class Combiner:
+    """Makes an ensemble's predictions. It matches the members' classes once, since a stream combines at every step."""
+
+    def __init__(self, members: Sequence[StoredMember], mark_names: Sequence[str], hz: float) -> None:
+        self._members, self._mark_names, self._hz = members, mark_names, hz
+        self._classes = classes_of(members)
+        self._places = np.array([member.places(self._classes) for member in members])
+
+    def combine(self, outputs: Sequence[StepOutputs]) -> Prediction:
+        """The prediction from each member's outputs. A step has a mark if any member gives it one."""
+        each = [
+            member_probabilities(output.probabilities, member.temperature, places)
+            for member, output, places in zip(self._members, outputs, self._places)
+        ]
+        marks = np.any([output.marks > 0.5 for output in outputs], 0)
+        is_of_video = [name in ("no_video", "no_features", UNFAMILIAR_VIDEO) for name in self._mark_names]
+        return Prediction(
+            self._hz,
+            self._classes,
+            ensemble_mean(np.array(each), self._places),
+            np.mean([output.attention for output in outputs], 0),
+            columns={name: column for name, column in zip(self._mark_names, marks.T) if column.any()},
+            distrusted_s=float(marks[:, is_of_video].any(1).sum() / self._hz),
+        )

@@ -16,7 +16,7 @@ from jaxsurg.evaluation.predictions import Prediction
 from jaxsurg.methods.timeline import Timeline
 from jaxsurg.models.network import Inputs, Network
 from jaxsurg.ops.examples import each
-from jaxsurg.pipeline.combining import combined
+from jaxsurg.pipeline.combining import Combiner
 from jaxsurg.pipeline.features import Features
 from jaxsurg.pipeline.frame_levels import levels_at, mark_names, tested_streams, with_mark
 from jaxsurg.pipeline.members import StoredMember, read_variables
@@ -163,5 +163,5 @@ class RecordingPredictor:
             given = tested & set(self.timeline.recordings[name].videos)  # A fused model may do without video.
             levels = {stream: levels_at(self.timeline, stream, steps) for stream in given if steps}
             marked = [with_mark(x, self.network, levels, member.frame_limits) for member, x in zip(members, outputs)]
-            prediction = combined(members, marked, mark_names(self.network), hz)
+            prediction = Combiner(members, mark_names(self.network), hz).combine(marked)
             yield name, self.method.annotate(prediction, self.timeline.sequences[name])

@@ -20,7 +20,7 @@ from jaxsurg.methods.base import Method
 from jaxsurg.methods.timeline import Timeline
 from jaxsurg.models.network import Inputs, Network
 from jaxsurg.models.streaming import STREAM
-from jaxsurg.pipeline.combining import combined
+from jaxsurg.pipeline.combining import Combiner
 from jaxsurg.pipeline.features import encode
 from jaxsurg.pipeline.frame_levels import frame_levels, mark_names, with_mark
 from jaxsurg.pipeline.members import StoredMember, classes_of, read_variables
@@ -68,6 +68,7 @@ class Stream:
     def __init__(self, method: Method, network: Network, members: Sequence[StoredMember]) -> None:
         self.hz, self.classes, self.columns = method.data.hz, classes_of(members), network.spec.columns
         self._method, self._network, self._members = method, network, members
+        self._combiner = Combiner(members, mark_names(network), self.hz / method.answer_every)
         self._encoders, self._shapes = method.encoders(network), method.input_shapes(network)
         self._encode = jax.jit(partial(encode, network), static_argnums=0)
         self._advance, self._predict = jax.jit(partial(advance, network)), jax.jit(partial(predict_window, network))
@@ -127,11 +128,12 @@ class Stream:
                     features[encoder.name, file] = self._encode(encoder.name, self._variables[file], rows)
         return features
 
-    def _member_step(self, number: int, inputs: Inputs) -> StepOutputs:
+    def _start_member(self, number: int, inputs: Inputs) -> StepOutputs:
+        """A member's outputs at this step. The device may still be computing them while the next member starts."""
         variables = self._variables[self._members[number].file(self._method.final_stage)]
         if self._network.keeps_state:
             outputs, self._states[number] = self._advance(variables, self._states[number], inputs)
-            return StepOutputs(*map(np.asarray, outputs))
+            return outputs
         # Any other causal network sees its whole past again. That is padded to a power of two, to compile seldom.
         (past := self._states[number]).append(inputs)
         padded_length = max(64, 2 ** math.ceil(math.log2(len(past))))
@@ -139,8 +141,31 @@ class Stream:
         sequence = jax.tree.map(lambda *x: np.concatenate(x), *past, *padding)
         return StepOutputs(*(np.asarray(x)[len(past) - 1 : len(past)] for x in self._predict(variables, sequence)))
 
-    def _combined(self, outputs: Sequence[StepOutputs]) -> Prediction:
-        return combined(self._members, outputs, mark_names(self._network), self.hz / self._method.answer_every)
+    def _update_outputs(self, kinematics: Any, features: Any) -> None:
+        """Runs every member on this step's rows and on the frames that are remembered."""
+        encoded = self._features()
+        started = []
+        for number, member in enumerate(self._members):
+            own_features = features[member.fold] if isinstance(features, Mapping) else features
+            rows = {"kinematics": kinematics, "features": own_features}
+            rows |= {e.name: encoded.get((e.name, member.file(e.trained_in))) for e in self._encoders}
+            started.append(self._start_member(number, step_inputs(self._shapes, rows)))
+
+        levels = {stream: frame_levels(recent[-1][None]) for stream, recent in self._frames.items() if recent}
+        self._outputs = []
+        for member, prior, on_device in zip(self._members, self._priors, started):
+            # These are copies, since a view would keep the device's much larger buffer alive.
+            outputs = StepOutputs(*map(np.array, on_device))
+            if prior is not None:
+                outputs = outputs._replace(probabilities=prior.step(outputs.probabilities[0])[None])
+            self._outputs.append(with_mark(outputs, self._network, levels, member.frame_limits))
+
+    def _take_step(self, given: Mapping[str, Any]) -> None:
+        """`given` has the frame or row of each stream, or None."""
+        self._remember(given)
+        if self._step_count % self._method.answer_every == 0:
+            self._update_outputs(given["kinematics"], given["features"])
+        self._step_count += 1
 
     def step(
         self, frame: Any = None, kinematics: Any = None, *, features: Any = None, depth: Any = None, ir: Any = None
@@ -150,21 +175,9 @@ class Stream:
         `frame` is RGB of any size, and `kinematics` has the values of `columns`. `depth` and `ir` are 16-bit frames
         as the cache would hold them. Ready-made `features` may be given by fold. None, or any NaN, is a gap.
         """
-        self._remember({"video": frame, "depth": depth, "ir": ir})
-        if self._step_count % self._method.answer_every == 0:
-            encoded, self._outputs = self._features(), []
-            levels = {stream: frame_levels(recent[-1][None]) for stream, recent in self._frames.items() if recent}
-            for number, (member, prior) in enumerate(zip(self._members, self._priors)):
-                own_features = features[member.fold] if isinstance(features, Mapping) else features
-                rows = {"kinematics": kinematics, "features": own_features}
-                rows |= {e.name: encoded.get((e.name, member.file(e.trained_in))) for e in self._encoders}
-                outputs = self._member_step(number, step_inputs(self._shapes, rows))
-                if prior is not None:
-                    outputs = outputs._replace(probabilities=prior.step(outputs.probabilities[0])[None])
-                self._outputs.append(with_mark(outputs, self._network, levels, member.frame_limits))
-        self._step_count += 1
-        answer = self._combined(self._outputs)
         given = {"video": frame, "depth": depth, "ir": ir, "kinematics": kinematics, "features": features}
+        self._take_step(given)
+        answer = self._combiner.combine(self._outputs)
         gaps = [f"no_{stream}" for stream in self._network.spec.streams if _is_gap(given[stream])]
         self.marks = list(dict.fromkeys([*gaps, *answer.columns]))
         return answer.probabilities[0]
@@ -184,8 +197,10 @@ class Stream:
         answers = []
         for step in range(recording.steps):
             frames |= {stream: next(video, frames[stream]) for stream, video in videos.items()}
-            frame, depth, ir = (None if is_missing[stream][step] else frames[stream] for stream in VIDEO_STREAMS)
-            by_fold = {fold: row("features", rows, step) for fold, rows in features.items()} or None
-            self.step(frame, row("kinematics", recording.kinematics, step), features=by_fold, depth=depth, ir=ir)
+            given = {stream: None if is_missing[stream][step] else frames[stream] for stream in VIDEO_STREAMS}
+            given["kinematics"] = row("kinematics", recording.kinematics, step)
+            given["features"] = {fold: row("features", rows, step) for fold, rows in features.items()} or None
+            self._take_step(given)
             answers.append(self._outputs)
-        return self._combined(jax.tree.map(lambda *x: np.concatenate(x), *answers[:: self._method.answer_every]))
+        new_answers = answers[:: self._method.answer_every]
+        return self._combiner.combine(jax.tree.map(lambda *x: np.concatenate(x), *new_answers))

@@ -148,10 +148,13 @@ def read_table(
 
     `dataset_unit` is the unit that a known dataset's tables have where they do not state one.
     """
-    columns = find_columns(sample, options)
+    # In a prediction of jaxsurg's, the probabilities are most of the file, and are slow to examine and to parse.
+    if _is_own_prediction(sample) and not options.given:
+        columns = Columns(start=0, label=1)
+    else:
+        columns = find_columns(sample, options)
     _refuse_rows_above(sample, text, columns)
     if _is_own_prediction(sample) and not columns.used_options:
-        # The probabilities are most of the file, and are slow to parse.
         table = parse(sample.path, text, sample.layout, True, [columns.label], only=[columns.start, columns.label])
         return {"": _read_rows(sample, table, columns, options, dataset_unit)}
 
