@@ -36,8 +36,8 @@ class Combiner:
 
     def __init__(self, members: Sequence[StoredMember], mark_names: Sequence[str], hz: float) -> None:
         self._members, self._mark_names, self._hz = members, mark_names, hz
-        self._classes = classes_of(members)
-        self._places = np.array([member.places(self._classes) for member in members])
+        self.classes = classes_of(members)
+        self._places = np.array([member.places(self.classes) for member in members])
 
     def combine(self, outputs: Sequence[StepOutputs]) -> Prediction:
         """The prediction from each member's outputs. A step has a mark if any member gives it one."""
@@ -49,7 +49,7 @@ class Combiner:
         is_of_video = [name in ("no_video", "no_features", UNFAMILIAR_VIDEO) for name in self._mark_names]
         return Prediction(
             self._hz,
-            self._classes,
+            self.classes,
             ensemble_mean(np.array(each), self._places),
             np.mean([output.attention for output in outputs], 0),
             columns={name: column for name, column in zip(self._mark_names, marks.T) if column.any()},

@@ -155,7 +155,7 @@ class RecordingPredictor:
         self, members: Sequence[StoredMember], names: Sequence[str], perturbation: Perturbation | None = None
     ) -> Iterator[tuple[str, Prediction]]:
         """The mean of some members' predictions, for each of some recordings."""
-        hz = self.method.data.hz / self.method.answer_every
+        combiner = Combiner(members, mark_names(self.network), self.method.data.hz / self.method.answer_every)
         tested = {stream for member in members for stream in member.frame_limits} if perturbation is None else set()
         by_member = [list(self._outputs(m, names, perturbation)) for m in members]
         for name, outputs in zip(names, zip(*by_member)):
@@ -163,5 +163,5 @@ class RecordingPredictor:
             given = tested & set(self.timeline.recordings[name].videos)  # A fused model may do without video.
             levels = {stream: levels_at(self.timeline, stream, steps) for stream in given if steps}
             marked = [with_mark(x, self.network, levels, member.frame_limits) for member, x in zip(members, outputs)]
-            prediction = Combiner(members, mark_names(self.network), hz).combine(marked)
+            prediction = combiner.combine(marked)
             yield name, self.method.annotate(prediction, self.timeline.sequences[name])

@@ -23,7 +23,7 @@ from jaxsurg.models.streaming import STREAM
 from jaxsurg.pipeline.combining import Combiner
 from jaxsurg.pipeline.features import encode
 from jaxsurg.pipeline.frame_levels import frame_levels, mark_names, with_mark
-from jaxsurg.pipeline.members import StoredMember, classes_of, read_variables
+from jaxsurg.pipeline.members import StoredMember, read_variables
 from jaxsurg.pipeline.windows import StepOutputs, predict_window, step_outputs
 from jaxsurg.training.variables import Variables
 
@@ -66,9 +66,9 @@ class Stream:
     """
 
     def __init__(self, method: Method, network: Network, members: Sequence[StoredMember]) -> None:
-        self.hz, self.classes, self.columns = method.data.hz, classes_of(members), network.spec.columns
         self._method, self._network, self._members = method, network, members
-        self._combiner = Combiner(members, mark_names(network), self.hz / method.answer_every)
+        self._combiner = Combiner(members, mark_names(network), method.data.hz / method.answer_every)
+        self.hz, self.classes, self.columns = method.data.hz, self._combiner.classes, network.spec.columns
         self._encoders, self._shapes = method.encoders(network), method.input_shapes(network)
         self._encode = jax.jit(partial(encode, network), static_argnums=0)
         self._advance, self._predict = jax.jit(partial(advance, network)), jax.jit(partial(predict_window, network))
